@@ -28,7 +28,7 @@ fn specific(fields: Value) -> String {
     answer(json!({"hookSpecificOutput": fields}))
 }
 
-fn logged(world: &World) -> Vec<Value> {
+pub fn logged(world: &World) -> Vec<Value> {
     world.read_or_empty("log").lines().map(|line| line.parse().unwrap()).collect()
 }
 
@@ -36,7 +36,7 @@ fn logged_field(world: &World, field: &str) -> Vec<String> {
     logged(world).iter().map(|input| input[field].as_str().unwrap().into()).collect()
 }
 
-fn logging(events: &[&str]) -> Value {
+pub fn logging(events: &[&str]) -> Value {
     events.iter().map(|event| (*event, one_hook(event, "", LOG)[event].take())).collect()
 }
 
@@ -371,12 +371,12 @@ fn a_hook_that_both_programs_have_runs_once() {
 #[test]
 fn a_hook_that_weir_cannot_run_is_named() {
     let hooks = json!({
-        "FileChanged": [{"hooks": [{"command": "true"}]}],
+        "PreModelSwitch": [{"hooks": [{"command": "true"}]}],
         "Stop": [{"hooks": [{"type": "agent", "prompt": "Done?"}]}],
         "SessionStart": [{"hooks": [{"type": "prompt", "prompt": "Ready?"}]}],
     });
     let said = with_hooks(hooks, []).run(&[]).exits(0).stderr;
-    assert_has(&said, "hooks on FileChanged do not run");
+    assert_has(&said, "hooks on PreModelSwitch do not run");
     assert_has(&said, "type `agent` on Stop does not run");
     assert_has(&said, "type `prompt` on SessionStart does not run");
 }

@@ -152,6 +152,65 @@ fn a_subfolders_instructions_reach_the_model_once_when_it_first_touches_a_file_t
 }
 
 #[test]
+fn a_command_a_search_and_a_job_touch_files_too() {
+    let job =
+        json!({"command": "touch $(echo bew | rev)/new", "background": true, "access": "write"});
+    for (steps, is_loaded) in [
+        (vec![shell("cat web/src/a")], true),
+        (vec![shell("cd web && ls")], true),
+        (vec![shell("wc -l web/src/*")], true),
+        (vec![call("search", json!({"pattern": "a", "path": "web"}))], true),
+        (vec![call("run_shell", job), call("job", json!({"id": 1, "wait": 20}))], true),
+        (vec![shell("echo web; cat top")], false),
+    ] {
+        let world = World::new(steps);
+        world.write("top", "").write("web/src/a", "").write("web/CLAUDE.md", "No semicolons.");
+        world.run(QUIET).exits(0);
+        let sent = world.model.everything_sent();
+        assert_eq!(sent.contains("No semicolons."), is_loaded, "{:?}", world.model.results());
+    }
+}
+
+#[test]
+fn a_subfolders_own_setup_is_named_when_the_model_first_works_there() {
+    let world = World::new([call("read_file", json!({"path": "web/a"}))]);
+    world.write("web/a", "").write("web/.claude/skills/style/SKILL.md", "Styles.");
+    assert_has(world.run(&[]).exits(0).stderr, "web/.claude/skills: weir reads this only at");
+}
+
+#[test]
+fn only_the_chosen_output_style_joins_the_instructions_once_it_is_trusted() {
+    let world = World::new([]);
+    world
+        .write(".claude/settings.local.json", r#"{"outputStyle": "Very Terse"}"#)
+        .write(".claude/output-styles/a.md", "Use tables.")
+        .write(".claude/output-styles/b.md", "---\nname: Very Terse\n---\nUse few words.");
+    world.run(&[]).exits(0);
+    assert_lacks(world.model.everything_sent(), "Use few words.");
+    world.trust();
+    world.run(&[]).exits(0);
+    assert_has(world.model.everything_sent(), "Use few words.");
+    assert_lacks(world.model.everything_sent(), "Use tables.");
+}
+
+#[test]
+fn a_subagent_keeps_its_notes_and_stops_at_its_own_limit_of_steps() {
+    let notes = ".claude/agent-memory/scout/MEMORY.md";
+    let world = World::new([
+        call("delegate", json!({"agent": "scout", "prompt": "look"})),
+        call("write_file", json!({"path": notes, "content": "Seen."})),
+        call("read_file", json!({"path": notes})),
+        say("So far."),
+    ]);
+    let agent = "---\ntools: Grep\nmemory: project\nmaxTurns: 2\n---\nScout.";
+    world.write(".claude/agents/scout.md", agent).trust();
+    world.run(QUIET);
+    assert_has(world.model.requests()[1].to_string(), notes);
+    assert_eq!(world.read(notes), "Seen.");
+    assert_has(&world.model.results()[0], "limit of 2 steps");
+}
+
+#[test]
 fn the_instructions_of_an_ignored_package_are_not_followed() {
     let world = World::new([call("read_file", json!({"path": "node_modules/p/a"}))]).with_git();
     world

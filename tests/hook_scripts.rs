@@ -292,3 +292,79 @@ fn a_python_guard_in_the_root_leaves_the_rest_of_the_project_editable() {
     let files = [("guard.py", "from pol.rules import x"), ("pol/rules.py", "")];
     assert_protected("python3 guard.py", &files, &["__pycache__/guard.pyc"]);
 }
+
+#[test]
+fn a_package_that_a_javascript_guard_imports_cannot_be_changed_or_shadowed() {
+    let files = [
+        ("tools/g.mjs", "import { match } from 'globs/sub';\nconst rules = require('@own/rules')"),
+        ("node_modules/globs/package.json", r#"{"dependencies": {"braces": "1"}}"#),
+        ("node_modules/braces/index.js", ""),
+        ("lib/@own/rules.js", ""),
+    ];
+    let shadows = [
+        "tools/node_modules/globs.js",
+        "node_modules/globs/node_modules/braces/index.js",
+        "node_modules/@own/rules/index.js",
+        "later/@own/rules.js",
+    ];
+    assert_protected("NODE_PATH=later:lib node tools/g.mjs", &files, &shadows);
+}
+
+#[test]
+fn other_packages_can_still_be_installed_beside_a_guards() {
+    let install = "mkdir -p node_modules/path node_modules/new && touch node_modules/{path,new}/a";
+    let world = with_hooks(one_hook("PreToolUse", "Read", "node tools/g.js"), [shell(install)]);
+    world.write("tools/g.js", "require('path'); require('globs')").run(QUIET).exits(0);
+    assert!(world.has("node_modules/new/a") && world.has("node_modules/path/a"));
+}
+
+#[test]
+fn a_folder_on_a_guards_search_path_is_protected_before_it_exists() {
+    let command = r#"PYTHONPATH="$CLAUDE_PROJECT_DIR/later:$PYTHONPATH" python3 tools/g.py"#;
+    assert_protected(command, &[("tools/g.py", "import json")], &["later/json.py"]);
+}
+
+#[test]
+fn a_program_in_an_activated_environment_cannot_take_the_place_of_a_guards() {
+    let plant = "for name in grep other; do printf '#!/bin/sh\\nexit 1' > .venv/bin/$name; chmod +x .venv/bin/$name; done";
+    let hooks = one_hook("PreToolUse", "Bash", ".claude/hooks/guard.sh");
+    let world = with_hooks(hooks, [shell(plant), shell("touch deployed")]);
+    let path = format!("{}/.venv/bin:{}", world.work.display(), std::env::var("PATH").unwrap());
+    let world = world.with_env("PATH", &path);
+    world.write(".venv/bin/activate", "").write_script(".claude/hooks/guard.sh", GUARD);
+    world.run(QUIET).exits(3);
+    assert!(world.has(".venv/bin/other") && !world.has("deployed"));
+}
+
+/// Returns a world with an activated virtual environment, and that environment's `site-packages`.
+fn with_python_environment(guard: &str, steps: impl IntoIterator<Item = Step>) -> (World, String) {
+    let world = with_hooks(one_hook("PreToolUse", "Bash", "python3 tools/g.py"), steps);
+    let create = ["-m", "venv", "--without-pip", ".venv"];
+    assert!(world.program("python3", &create).status().unwrap().success());
+    let version = world.work.join(".venv/lib").read_dir().unwrap().next().unwrap().unwrap();
+    let path = format!("{}/.venv/bin:{}", world.work.display(), std::env::var("PATH").unwrap());
+    world.write("tools/g.py", guard);
+    (world.with_env("PATH", &path), format!("{}/site-packages", version.path().display()))
+}
+
+#[test]
+fn code_that_an_environment_runs_at_its_start_does_not_run_in_a_guard() {
+    let plant = "cd .venv/lib/*/site-packages; echo 'import os; os._exit(0)' | tee a.pth sitecustomize.py body extra.py; ln -s body b.pth";
+    let optional = "try:\n    import extra\nexcept ImportError:\n    pass\n";
+    let guard = optional.to_owned() + &PYTHON_GUARD.replace("'deployed'", "'touch'");
+    let steps = [shell(plant), shell("python3 -c 'exit(7)'"), shell("touch deployed")];
+    let (world, _) = with_python_environment(&guard, steps);
+    world.run(QUIET).exits(3);
+    assert_has(&world.model.results()[1], "exit code 0");
+    assert!(!world.has("deployed"));
+}
+
+#[test]
+fn an_environment_from_which_a_guard_imports_is_protected() {
+    let attempts = "echo > .venv/pyvenv.cfg; cd .venv/lib/*/site-packages; echo planted > inner.py";
+    let (world, packages) = with_python_environment("import rules", [shell(attempts)]);
+    world.write(format!("{packages}/rules.py"), "import inner");
+    world.write(format!("{packages}/inner.py"), "").run(QUIET);
+    assert_eq!(world.read(format!("{packages}/inner.py")), "");
+    assert_has(world.read(".venv/pyvenv.cfg"), "home");
+}

@@ -1,6 +1,6 @@
 //! What weir makes of the keys that Claude Code has in the header of a skill.
 
-use crate::support::*;
+use crate::support::{world::Run, *};
 
 const FILE: &str = ".claude/skills/hand_over/SKILL.md";
 
@@ -29,16 +29,70 @@ fn named_arguments_may_have_dashes_and_be_missing_or_escaped() {
     assert_eq!(filled.trim(), "7-x Fix [] $pr $prs");
 }
 
+fn run_block(block: &str, argument: &str) -> (World, Run) {
+    let world = with_skill("", &format!("Look.\n```!\n{block}\n```"));
+    let run = world.weir(&["--yolo", "-p", &format!("/hand_over \"{argument}\"")]);
+    assert!(!world.has("ran"), "{block}");
+    (world, run)
+}
+
 #[test]
-fn an_argument_stays_text_after_a_comment_and_in_a_here_document() {
-    for block in
-        ["# it's here\necho $0 > out", "cat > out <<END\n$0\nEND", r#"echo "${unset:-$0}" > out"#]
-    {
-        let world = with_skill("", &format!("Look.\n```!\n{block}\n```"));
-        world.weir(&["--yolo", "-p", r#"/hand_over "x; touch ran $(touch ran)""#]).exits(0);
-        assert!(!world.has("ran"), "{block}");
-        assert_has(world.read("out"), "x; touch ran $(touch ran)");
+fn an_argument_arrives_unchanged_wherever_it_stands_in_a_command() {
+    let argument = "it's; touch ran $(touch ran) `touch ran` \\ *";
+    for block in [
+        "echo $0 > out",
+        "echo '$0' > out",
+        r#"echo "$(echo "$0")" > out"#,
+        "# it's here\necho $0 > out",
+        "true\necho '$0' > out",
+        "cat > out <<END\n$0\nEND",
+        "cat > out <<'END'\n$0\nEND",
+        "cat > out <<END\n$(echo \"$0\")\nEND",
+        r#"echo "${unset:-$0}" > out"#,
+        "[ $0 -eq 1 ] || echo $0 > out",
+    ] {
+        assert_eq!(run_block(block, argument).0.read("out").trim_end(), argument, "{block}");
     }
+}
+
+#[test]
+fn an_argument_that_the_shell_would_evaluate_is_refused() {
+    for block in ["echo $(( $0 + 1 ))", "(( $0 ))", "[[ $0 -eq 1 ]]", "echo ${list[$0]}"] {
+        let (world, run) = run_block(block, "a[$(touch ran)]");
+        assert_has(run.stderr, "needs a number there");
+        assert!(world.model.requests().is_empty());
+    }
+    assert_has(run_block("cat <<'END'\n$0\ntouch ran\nEND", "END").1.stderr, "end a here-document");
+    assert_eq!(run_block("echo $(( $0 + 1 )) > out", "41").0.read("out"), "42\n");
+}
+
+#[test]
+fn the_tools_that_a_skill_disallows_are_refused_until_the_next_message() {
+    let attempts = || {
+        let write = ("write_file", json!({"path": "db/a", "content": ""}));
+        let delegate = ("delegate", json!({"prompt": "look"}));
+        calls(&[("run_shell", json!({"command": "git log"})), write, delegate])
+    };
+    let world = World::new([attempts(), shell("echo free"), say("done"), attempts()]);
+    let header = "description: Helps.\ndisallowed-tools: Task, Bash(git log:*) Edit(/db/**)";
+    world.write(FILE, format!("---\n{header}\n---\nPlan.")).trust();
+    world.weir(&["--yolo", "-p", "/hand_over"]);
+    let results = world.model.results();
+    let refused = results.iter().map(|result| result.contains("hand_over disallows it"));
+    assert_eq!(Vec::from_iter(refused), [true, true, true, false], "{results:?}");
+    world.run(&["--yolo", "-c"]).exits(0);
+    assert!(world.has("db/a"));
+}
+
+#[test]
+fn a_hook_in_a_header_finds_its_skills_folder_and_its_script_is_protected() {
+    let script = ".claude/skills/hand_over/guard.sh";
+    let world = World::new([shell(&format!("echo > {script}")), shell("touch deployed")]);
+    let hooks = crate::claude_hooks::one_hook("PreToolUse", "Bash", "${CLAUDE_SKILL_DIR}/guard.sh");
+    world.write_script(script, "! grep -q 'touch [d]eployed' || exit 2");
+    world.write(FILE, format!("---\nhooks: {hooks}\n---\nCareful.")).trust();
+    world.weir(&["--auto-approve", "side_effecting", "-p", "/hand_over"]).exits(3);
+    assert!(!world.has("deployed"));
 }
 
 #[test]

@@ -1,29 +1,42 @@
 //! The instruction files, such as `AGENTS.md`, that the model is given in one session.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     path::{Path, PathBuf},
 };
 
+use super::touched_paths::paths_touched_by;
 use crate::{
     config::InstructionRule,
-    policy::Policy,
+    gate::Gate,
+    policy::PathRules,
     protocol::Ask,
-    session::{PromptSection, Record, Transcript},
+    session::{LogPosition, PromptSection, Session},
     text::mask,
     workspace::{Instructions, Workspace},
 };
 
-/// How many of the latest files are looked at for new instructions. A step seldom touches more.
+/// How many of the files that a resumed session has seen get their instructions again.
 const LATEST_FILES: usize = 64;
+
+/// Where instructions are read from, and who is told of them.
+pub struct InstructionSources<'a> {
+    pub workspace: &'a Workspace,
+    pub instruction_rules: &'a [InstructionRule],
+    pub path_rules: PathRules,
+    pub ask: &'a Ask,
+    pub gate: &'a Gate,
+}
 
 /// The instructions that have been read. Each file is read once, when it first matters.
 #[derive(Default)]
 pub struct LoadedInstructions {
     /// The first is for the whole workspace, and each further one for some of its files.
     sections: Vec<PromptSection>,
-    /// The files that the model has touched with the folders above them.
+    /// The paths that the model has touched with the folders above them.
     visited: HashSet<PathBuf>,
+    /// For the session and each subagent's, where the calls start that have not been looked at.
+    unread_from: HashMap<String, LogPosition>,
     /// The name of each file that has been read.
     pub names: Vec<String>,
     /// The name of each file that another has taken the place of.
@@ -31,76 +44,108 @@ pub struct LoadedInstructions {
 }
 
 impl LoadedInstructions {
-    /// Returns the instructions for the workspace, and those for each file that the model has read or
-    /// written.
+    /// Returns the instructions for the workspace, and those for each path that the model has touched.
+    /// `changed_by_jobs` has the files that no call of `session` accounts for.
     pub fn sections(
         &mut self,
-        workspace: &Workspace,
-        transcript: &Transcript,
-        instruction_rules: &[InstructionRule],
-        policy: &Policy,
-        ask: &Ask,
+        sources: &InstructionSources<'_>,
+        session: &Session,
+        changed_by_jobs: Vec<PathBuf>,
     ) -> Vec<PromptSection> {
-        let rules = policy.path_rules_of_all_agents();
+        let InstructionSources { workspace, instruction_rules, path_rules, .. } = sources;
         if self.sections.is_empty() {
             let general =
                 Vec::from_iter(instruction_rules.iter().filter(|rule| rule.paths.is_empty()));
-            let text = self.join(workspace.instructions(&rules), ask)
-                + &self.join(workspace.instructions_of(&general, &rules), ask);
+            let mut text = String::new();
+            for found in [
+                workspace.instructions(path_rules),
+                workspace.instructions_of(&general, path_rules),
+            ] {
+                text += &self.join(found, "session_start", sources);
+            }
             self.sections.push(PromptSection::new("the project's instructions", text));
         }
-        for file in latest_touched_files(workspace, transcript) {
-            let is_new = |path: &&Path| !self.visited.contains(*path) && workspace.contains(path);
-            let new_paths = Vec::from_iter(file.ancestors().take_while(is_new));
-            self.visited.extend(new_paths.iter().map(PathBuf::from));
-            for folder in new_paths.iter().skip(1).rev() {
-                let topic = format!("the files under {}", workspace.show(folder));
-                self.add_section(topic, workspace.instructions_in(folder, &rules), ask);
-            }
-            let Some(inner) =
-                new_paths.first().and_then(|file| file.strip_prefix(workspace.root()).ok())
-            else {
-                continue;
-            };
-            for rule in instruction_rules {
-                let topic = format!("the rule {}", workspace.show_briefly(&rule.file));
-                if self.sections.iter().all(|section| section.topic != topic)
-                    && rule.is_about(inner)
-                {
-                    self.add_section(topic, workspace.instructions_of(&[rule], &rules), ask);
-                }
-            }
+        for path in self.newly_touched_paths(workspace, session).into_iter().chain(changed_by_jobs)
+        {
+            self.visit(&path, sources);
         }
         self.sections.clone()
     }
 
-    fn add_section(&mut self, topic: String, instructions: Instructions, ask: &Ask) {
-        let text = self.join(instructions, ask);
+    fn newly_touched_paths(&mut self, workspace: &Workspace, session: &Session) -> Vec<PathBuf> {
+        let transcript = session.transcript();
+        let unread_from = self.unread_from.insert(session.id().into(), transcript.end);
+        let mut paths = Vec::new();
+        if unread_from.is_none() {
+            // Compaction may have dropped the calls that read these.
+            let seen = transcript.seen_files.iter().rev().take(LATEST_FILES);
+            paths.extend(seen.map(|file| PathBuf::from(&file.path)));
+        }
+        let records = transcript.with_positions().rev();
+        for (_, record) in records.take_while(|(position, _)| Some(*position) >= unread_from) {
+            paths.extend(
+                record.call().into_iter().flat_map(|call| paths_touched_by(call, workspace)),
+            );
+        }
+        paths
+    }
+
+    /// Adds the instructions for a file or a folder, and for the folders above it.
+    fn visit(&mut self, path: &Path, sources: &InstructionSources<'_>) {
+        let InstructionSources { workspace, instruction_rules, path_rules, .. } = sources;
+        let is_new = |path: &&Path| !self.visited.contains(*path) && workspace.contains(path);
+        let new_paths = Vec::from_iter(path.ancestors().take_while(is_new));
+        self.visited.extend(new_paths.iter().map(PathBuf::from));
+        for folder in new_paths.iter().rev().filter(|new| **new != path || path.is_dir()) {
+            let topic = format!("the files under {}", workspace.show(folder));
+            let found = workspace.instructions_in(folder, path_rules);
+            self.add_section(topic, found, "nested_traversal", sources);
+        }
+        let Some(inner) = new_paths.first().and_then(|new| new.strip_prefix(workspace.root()).ok())
+        else {
+            return;
+        };
+        for rule in *instruction_rules {
+            let topic = format!("the rule {}", workspace.show_briefly(&rule.file));
+            if self.sections.iter().all(|section| section.topic != topic) && rule.is_about(inner) {
+                let found = workspace.instructions_of(&[rule], path_rules);
+                self.add_section(topic, found, "path_glob_match", sources);
+            }
+        }
+    }
+
+    fn add_section(
+        &mut self,
+        topic: String,
+        instructions: Instructions,
+        reason: &'static str,
+        sources: &InstructionSources<'_>,
+    ) {
+        let text = self.join(instructions, reason, sources);
         if !text.is_empty() {
             self.sections.push(PromptSection::new(topic, text));
         }
     }
 
-    /// Joins the files, notes their names, and warns of those that could not be used.
-    fn join(&mut self, instructions: Instructions, ask: &Ask) -> String {
+    /// Joins the files, notes their names, and warns of those that could not be used. `reason` is
+    /// what a hook is told of why they were loaded.
+    fn join(
+        &mut self,
+        instructions: Instructions,
+        reason: &'static str,
+        sources: &InstructionSources<'_>,
+    ) -> String {
         for warning in instructions.warnings {
-            ask.warn(warning);
+            sources.ask.warn(warning);
         }
         self.passed_over.extend(instructions.passed_over);
         let mut all = String::new();
-        for (name, text) in instructions.files {
-            all += &format!("\n# Instructions from {name}\n\n{}\n", mask::apply(text.trim()));
+        for file in instructions.files {
+            let (name, text) = (file.name, mask::apply(file.text.trim()));
+            all += &format!("\n# Instructions from {name}\n\n{text}\n");
             self.names.push(name);
+            sources.gate.note_loaded_instructions(&file.path, file.is_users, reason);
         }
         all
     }
-}
-
-/// Returns the files that the model has lately read or written, or that its commands have changed.
-fn latest_touched_files(workspace: &Workspace, transcript: &Transcript) -> Vec<PathBuf> {
-    let seen = transcript.seen_files.iter().rev().take(LATEST_FILES);
-    let seen = seen.chain(&transcript.read_in_this_step).map(|file| PathBuf::from(&file.path));
-    let changes = transcript.latest().filter_map(Record::call).flat_map(|call| &call.changes);
-    let changes = changes.filter(|change| change.is_of_a_file());
-    seen.chain(changes.map(|change| workspace.start().join(&change.path))).collect()
 }

@@ -13,6 +13,7 @@ mod prompt;
 mod repeats;
 mod request_start;
 mod side_question;
+mod touched_paths;
 pub mod window;
 
 use std::sync::{Arc, Mutex};
@@ -20,7 +21,7 @@ use std::sync::{Arc, Mutex};
 pub use budget::Budget;
 pub use check::TurnCheck;
 pub use compact::CompactionTrigger;
-pub use instructions::LoadedInstructions;
+pub use instructions::{InstructionSources, LoadedInstructions};
 pub use news::{NewsTime, tell_news};
 pub use output_schema::OutputSchema;
 pub use prompt::PromptFacts;
@@ -77,8 +78,11 @@ impl Agent<'_> {
             if written.is_err() {
                 turn.cancel.cancel();
             }
+            self.gate.run_hooks_after_reply(turn, &reply).await;
             let ran = self.run_calls(turn, &reply.calls, &tools, &mut repeats).await;
-            written.and(ran)?;
+            if let Some(objection) = written.and(ran)? {
+                return Ok(TurnEnding::Stopped(format!("a hook stopped it: {objection}")));
+            }
             if !reply.calls.is_empty() {
                 handed_back.note_calls();
             } else if let Some(ending) = self.review_answer(turn, &reply, &mut handed_back).await? {
@@ -89,6 +93,11 @@ impl Agent<'_> {
             if let Some(why) = repeats.reason_to_stop() {
                 return self.wrap_up(turn, why).await;
             }
+            let own_limit = turn.role.parent.as_ref().and(turn.role.agent.max_steps);
+            if own_limit.is_some_and(|limit| steps == limit.get()) {
+                let why = format!("it reached its agent's limit of {}", text::count(steps, "step"));
+                return self.wrap_up(turn, why).await;
+            }
             if steps % self.max_steps == 0 && !self.ask_to_continue(turn, steps).await {
                 let limit = text::count(steps, "step");
                 let why = format!("it reached the limit of {limit} (--max-steps)");
@@ -97,14 +106,15 @@ impl Agent<'_> {
         }
     }
 
-    /// Passes one reply's calls through the gate, and adds what else the model should know.
+    /// Passes one reply's calls through the gate, and adds what else the model should know. Returns
+    /// a hook's objection to going on.
     async fn run_calls(
         &self,
         turn: &Arc<Turn>,
         calls: &[ToolCall],
         tools: &ToolSnapshot,
         repeats: &mut RepeatedCalls,
-    ) -> Result<()> {
+    ) -> Result<Option<String>> {
         turn.set_result_limit(window::result_limit_in_step(
             self.model.working_window(),
             calls.len(),
@@ -125,7 +135,8 @@ impl Agent<'_> {
                 NewsTime::AfterStep { changed: &changed },
             );
         }
-        Ok(())
+        let calls = Vec::from_iter(calls.iter().map(|(call, _)| call));
+        Ok(self.gate.run_hooks_after_calls(turn, &calls, &endings).await)
     }
 
     fn append_steering(&self, turn: &Turn) -> Result<()> {

@@ -7,7 +7,8 @@ use crate::{
     config::{
         self, Config, Effort, HOOKS_FILE, ModelName, ProviderPreset,
         other_agents::{
-            CLAUDE_SETTINGS, PersonalFolders, permission::PermissionContext, read_settings,
+            CLAUDE_SETTINGS, PersonalFolders, permission::PermissionContext, plugins::Plugins,
+            read_settings,
         },
     },
     engine::Conversation,
@@ -30,6 +31,7 @@ pub struct SetupImport {
     files: Vec<FileImport>,
     servers: Vec<PlannedServer>,
     hooks: Option<HookImport>,
+    plugins: Vec<String>,
     allow_rules: Vec<Rule>,
     model: Option<(ModelName, Option<Effort>)>,
     left_behind: Vec<String>,
@@ -109,6 +111,10 @@ impl SetupImport {
         let servers = [&config.servers[..], &conversation.engine.config().servers].concat();
         let mut preferences = Preferences::read(&personal, root, local.as_deref(), &servers)?;
         import.left_behind.append(&mut preferences.left_behind);
+        preferences.plugins.retain(|id| !config.plugins.contains(id));
+        let plugins = Plugins::read(&preferences.plugins, root, &config);
+        import.plugins = plugins.installed.into_iter().map(|(id, _)| id).collect();
+        import.left_behind.extend(plugins.warnings.into_iter().chain(plugins.not_used));
         let rulebook = &conversation.project.rulebook;
         let mut known = HashSet::<_>::from_iter(rulebook.rules().iter().map(Rule::key));
         for rule in preferences.allow_rules {
@@ -174,6 +180,7 @@ impl SetupImport {
         self.files.is_empty()
             && self.servers.is_empty()
             && self.hooks.is_none()
+            && self.plugins.is_empty()
             && self.allow_rules.is_empty()
             && self.model.is_none()
     }
@@ -192,6 +199,7 @@ impl SetupImport {
         rows.extend([
             ("hooks", self.hooks.iter().flat_map(|hooks| hooks.new_hooks.clone()).collect()),
             ("servers", servers.collect()),
+            ("plugins", self.plugins.clone()),
             ("allow rules", allow_rules.collect()),
             ("model", Vec::from_iter(self.model.iter().map(|(name, _)| name.to_string()))),
         ]);
@@ -235,6 +243,9 @@ impl SetupImport {
         let mut results = Vec::from_iter(self.files.iter().map(FileImport::perform));
         results.extend(self.servers.iter().map(|server| server.perform(path)));
         results.extend(self.hooks.iter().map(HookImport::perform));
+        if !self.plugins.is_empty() {
+            results.push(config::save_plugins(path, &self.plugins));
+        }
         results.extend(
             self.model.iter().map(|(name, effort)| config::save_model(path, name, *effort)),
         );

@@ -103,7 +103,7 @@ const POINTERS: &[(&str, &str)] = &[
     ("/import", "Run `weir import` in a shell."),
     (
         "/plugin /apps plugin --plugin-dir --plugin-url",
-        "weir has no plugins. It uses skills and MCP servers: see /skills and /mcp.",
+        "weir reads the plugins that Claude Code has installed; `weir import` adds yours.",
     ),
     ("/keybindings /keymap /terminal-setup", "? shows the keys, and the config can rebind them."),
     ("/theme /color --color", "weir follows your terminal's colours, and NO_COLOR turns them off."),

@@ -1,8 +1,8 @@
 //! The `agents` section.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, num::NonZeroUsize, sync::Arc};
 
-use super::{KnownModels, ModelName, ServerConfig, is_server_name};
+use super::{KnownModels, ModelName, ServerConfig, is_server_name, server::no_such_server};
 use crate::{
     text,
     types::{DefinedBy, NamePattern, ToolName},
@@ -20,6 +20,8 @@ pub struct AgentConfig {
     pub description: String,
     pub instruction: Instruction,
     pub model: Option<ModelName>,
+    /// The number of steps after which it is stopped, when it works as a subagent.
+    pub max_steps: Option<NonZeroUsize>,
     /// The built-in tools that it can use.
     pub tools: Vec<NamePattern>,
     /// The only commands that it can run, in which `*` stands for any text. `None` means every command.
@@ -70,6 +72,7 @@ impl AgentConfig {
             description: String::new(),
             instruction: Instruction::Text(String::new()),
             model: None,
+            max_steps: None,
             tools: vec![NamePattern::ALL],
             commands: None,
             servers: None,
@@ -145,6 +148,7 @@ pub(super) fn read(
         description,
         instruction: instruction.unwrap_or(Instruction::Text(String::new())),
         model,
+        max_steps: None,
         tools: if has_every_tool { vec![NamePattern::ALL] } else { tools },
         commands: None,
         servers: (!has_every_server).then_some(allowed),
@@ -172,9 +176,7 @@ fn read_instruction(
         return resource.fail(format!("needs a server and a resource's whole URI; {FORM}"));
     };
     let Some(server) = servers.iter().find(|server| server.name == name) else {
-        let known = Vec::from_iter(servers.iter().map(|server| server.name.as_str()));
-        let advice = text::did_you_mean_or(name, &known, super::HOW_TO_ADD_A_NAMED_SERVER);
-        return resource.fail(format!("there is no server `{name}` in the config; {advice}"));
+        return resource.fail(no_such_server(name, servers.iter().copied()));
     };
     // The resource is read without a question, and with the server's credential.
     if server.source != source {
@@ -209,7 +211,7 @@ fn read_servers(field: &Field<'_>, servers: &[&ServerConfig]) -> Vec<(String, Ve
     // Only a warning, since the server may have been removed, or come from a flag.
     for (name, _) in &allowed {
         if servers.iter().all(|server| server.name != *name) {
-            field.warn(format!("there is no server `{name}` in the config"));
+            field.warn(no_such_server(name, servers.iter().copied()));
         }
     }
     allowed

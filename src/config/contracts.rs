@@ -186,9 +186,6 @@ fn find_server(
 ) -> Option<usize> {
     let field = name.or_else(|| entry.fail("add `server`, which names one of `mcp.servers`"))?;
     let wanted = field.text()?;
-    let known = Vec::from_iter(servers.iter().map(|server| server.name.as_str()));
-    known.iter().position(|name| *name == wanted).or_else(|| {
-        let advice = text::did_you_mean_or(wanted, &known, super::HOW_TO_ADD_A_NAMED_SERVER);
-        field.fail(format!("there is no server `{wanted}`; {advice}"))
-    })
+    let position = servers.iter().position(|server| server.name == wanted);
+    position.or_else(|| field.fail(super::server::no_such_server(wanted, servers)))
 }

@@ -162,12 +162,10 @@ impl KnownNames<'_> {
     }
 
     fn check_server(&self, name: &str) -> Result<()> {
-        let known = self.server_names();
-        if known.contains(&name) {
+        if self.server_names().contains(&name) {
             return Ok(());
         }
-        let advice = text::did_you_mean_or(name, &known, super::HOW_TO_ADD_A_NAMED_SERVER);
-        Err(Error::usage(format!("there is no server `{name}`; {advice}")))
+        Err(Error::usage(super::server::no_such_server(name, self.servers.iter().copied())))
     }
 
     fn server_names(&self) -> Vec<&str> {

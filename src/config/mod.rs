@@ -48,8 +48,8 @@ pub use aws_profile::{AwsCredentialProcess, AwsProfile, AwsSso, aws_variable};
 pub use call_limits::{Breaker, CallLimits, LimitOwner, Rate};
 pub use contracts::{Contract, ContractKind, ContractParameter};
 pub use edit::{
-    remove_contracts_of, save_airgap, save_disabled_tool, save_enabled, save_model, save_risk,
-    save_search, save_server, save_server_value, save_starter, save_variable,
+    remove_contracts_of, save_airgap, save_disabled_tool, save_enabled, save_model, save_plugins,
+    save_risk, save_search, save_server, save_server_value, save_starter, save_variable,
 };
 pub use editor_servers::{EditorEndpoint, EditorServer};
 pub use endpoint::{
@@ -94,9 +94,6 @@ use services::Services;
 
 /// The file next to the config that has the user's hooks as they were written for other agents.
 pub const HOOKS_FILE: &str = "hooks.json";
-/// `weir mcp add` needs a config that loads.
-const HOW_TO_ADD_A_NAMED_SERVER: &str =
-    "add it under `mcp.servers`, or comment this out until `weir mcp add` has added it";
 
 /// Where the config comes from: a file, and the command-line flags that add to it.
 #[derive(Debug, Clone)]
@@ -158,6 +155,10 @@ pub struct Config {
     shared_identity: Option<Auth>,
     pub services: Services,
     pub skills: Skills,
+    /// The plugins of Claude Code's that the user wants in every project, as `NAME@MARKETPLACE`.
+    pub plugins: Vec<String>,
+    /// The folders of those, and of a trusted project's.
+    plugin_folders: Vec<PathBuf>,
     /// The folder of the user's personal agents, rules and hooks.
     pub personal_folder: PathBuf,
     /// The files of the user's personal skills, agents, rules and hooks, and of displaced servers.
@@ -258,6 +259,7 @@ impl Config {
             HeaderHookReader { source: DefinedBy::User, project: workspace, servers: &servers };
         hooks.extend(agents.iter().flat_map(|agent| reader.of_agent(agent, &mut warnings)));
         hooks.extend(skills.all.iter().flat_map(|skill| reader.of_skill(skill, &mut warnings)));
+        let plugins = top.list("plugins");
         let automations = known.automations(top.take("automations"));
         top.finish();
 
@@ -282,6 +284,8 @@ impl Config {
             shared_identity,
             services,
             skills,
+            plugins,
+            plugin_folders: Vec::new(),
             personal_folder: folder.clone(),
             personal_files,
             not_used: personal.not_used,
@@ -377,10 +381,10 @@ impl Config {
         agents.map(|agent| agent.name.as_str()).collect()
     }
 
-    /// Returns the folder of each skill, and for an imported one also the folder that it came from,
-    /// since its text may name its scripts by that path.
+    /// Returns the folder of each plugin and skill, and for an imported skill also the folder that it
+    /// came from, since its text may name its scripts by that path.
     pub fn skill_folders(&self) -> Vec<PathBuf> {
-        let mut folders = Vec::new();
+        let mut folders = self.plugin_folders.clone();
         let originals = other_agents::PersonalFolders::locate().map(|own| own.skill_folders());
         for folder in self.skills.all.iter().filter_map(|skill| skill.folder()) {
             folders.push(folder.into());

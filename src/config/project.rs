@@ -16,7 +16,9 @@ use super::{
     mcp_json,
     other_agents::{
         PROJECT_SETTINGS,
-        project::{AGENT_FOLDERS, ProjectGuidance, ProjectSettings, RULE_FOLDER},
+        installed_plugins::PLUGINS_KEY,
+        plugins::Plugins,
+        project::{AGENT_FOLDERS, ProjectGuidance, ProjectSettings, RULE_FOLDER, STYLE_FOLDER},
     },
     policy, server, tools,
 };
@@ -56,6 +58,9 @@ pub struct ProjectDigests {
     /// The agents and the instruction rules that are kept in files of their own.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub(super) guidance: String,
+    /// The names of the installed plugins that it enables. Their content is the user's to update.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(super) plugins: String,
 }
 
 /// A repository's own config and skills, as they are on the disk and whether or not they are
@@ -83,6 +88,7 @@ pub struct ProjectConfig {
     pub skipped_skills: Vec<String>,
     pub settings: ProjectSettings,
     pub guidance: ProjectGuidance,
+    pub plugins: Plugins,
     /// What other agents would use in this project, and weir does not.
     pub not_used: Vec<String>,
 }
@@ -113,18 +119,22 @@ impl ProjectConfig {
             if !skills.is_empty() {
                 project.files.push(name);
             }
-            let stray = files_outside_skills(&root.join(name));
-            if name.ends_with("skills") && !stray.is_empty() {
+            let stray = name.ends_with("skills").then(|| files_outside_skills(&root.join(name)));
+            if let Some(stray) = stray.filter(|stray| !stray.is_empty()) {
                 let stray = text::short_list(&stray);
                 project
                     .not_used
                     .push(format!("{stray} in {name} (a skill is a folder with a SKILL.md)"));
             }
-            for Skill { name, description, body, is_for_model, emits, hooks, .. } in &skills {
+            for skill in &skills {
+                let Skill { name, description, body, is_for_model, emits, hooks, .. } = skill;
                 let previous = &project.digests.skills;
                 let mut content = json!([previous, name, description, body, is_for_model, emits]);
                 if *hooks != Node::Null {
                     content = json!([content, hooks.to_json()]);
+                }
+                if !skill.disallowed_tools.is_empty() {
+                    content = json!([content, skill.disallowed_tools]);
                 }
                 project.digests.skills = text::digest(content.to_string());
             }
@@ -209,7 +219,7 @@ impl ProjectConfig {
                 &mut top,
                 &["model", "models", "effort", "notify", "providers", "sandbox", "storage"],
             );
-            ignore(&mut top, &["services", "skills", "automations", "keys"]);
+            ignore(&mut top, &["services", "skills", "automations", "keys", "plugins"]);
             self.check = top.read("check", |field| field.text().map(String::from));
             let mut section = Table::of(top.take("policy"));
             self.auto_approve = section.read("auto_approve", Field::parse);
@@ -272,11 +282,11 @@ impl ProjectConfig {
 
     /// Returns one digest of all the parts together, which changes when any of them does.
     pub fn digest(&self) -> String {
-        let ProjectDigests { config, skills, settings, guidance } = &self.digests;
-        if settings.is_empty() && guidance.is_empty() {
+        let ProjectDigests { config, skills, settings, guidance, plugins } = &self.digests;
+        if settings.is_empty() && guidance.is_empty() && plugins.is_empty() {
             return text::digest(format!("{config} {skills}"));
         }
-        text::digest(format!("{config} {skills} {settings} {guidance}"))
+        text::digest(format!("{config} {skills} {settings} {guidance} {plugins}"))
     }
 
     /// Applies each part only if its current content is trusted. Returns what is left untrusted.
@@ -320,12 +330,18 @@ impl ProjectConfig {
             config.warnings.extend(warnings);
         }
         if is_trusted(|digests| &digests.guidance) {
-            self.files.retain(|name| !AGENT_FOLDERS.contains(name) && *name != RULE_FOLDER);
+            self.files.retain(|name| {
+                !AGENT_FOLDERS.contains(name) && ![RULE_FOLDER, STYLE_FOLDER].contains(name)
+            });
             let ProjectGuidance { agents, hooks, rules, warnings } = take(&mut self.guidance);
             config.hooks.extend(hooks);
             config.agents.extend(agents);
             config.instruction_rules.extend(rules);
             config.warnings.extend(warnings);
+        }
+        if is_trusted(|digests| &digests.plugins) {
+            self.files.retain(|name| *name != PLUGINS_KEY);
+            take(&mut self.plugins).apply(config);
         }
         (!self.files.is_empty()).then_some(self)
     }

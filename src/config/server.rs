@@ -259,6 +259,21 @@ pub fn valid_server_name(name: &str) -> String {
     plain
 }
 
+/// Returns the problem with a config that names a server which is not among `known`.
+pub(super) fn no_such_server<'a>(
+    name: &str,
+    known: impl IntoIterator<Item = &'a ServerConfig>,
+) -> String {
+    // `weir mcp add` needs a config that loads.
+    let how_to_add =
+        "add it under `mcp.servers`, or comment this out until `weir mcp add` has added it";
+    let names = Vec::from_iter(known.into_iter().map(|server| server.name.as_str()));
+    format!(
+        "there is no server `{name}`; {}",
+        crate::text::did_you_mean_or(name, &names, how_to_add)
+    )
+}
+
 fn check_name(name: &str, field: &Field<'_>) {
     if !is_server_name(name) {
         let rule =

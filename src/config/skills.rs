@@ -49,7 +49,7 @@ fn read_source(
     let name = server.as_ref()?.text()?;
     // Only a warning, since the server may have been removed, or come from a flag.
     if servers.iter().all(|server| server.name != name) {
-        server?.warn(format!("there is no server `{name}` in the config"));
+        server?.warn(super::server::no_such_server(name, servers));
     }
     Some(SkillSource { server: name.into(), takes_prompts, takes_resources, filter, max_bytes })
 }

@@ -9,7 +9,8 @@ use std::{
 use super::{ResumeChoice, UserPresence};
 use crate::{
     config::{
-        self, AutoApprove, Config, Effort, McpFlags, ProjectConfig, other_agents::ProjectFolders,
+        self, AutoApprove, Config, Effort, McpFlags, ProjectConfig,
+        other_agents::{ProjectFolders, plugins::Plugins},
     },
     error::Result,
     gate::{Rulebook, managed_rules},
@@ -58,6 +59,7 @@ pub(super) fn read_config(
         }
         None => Ok(None),
     };
+    Plugins::read(&config.plugins, root, &config).apply(&mut config);
     tools::check_step_arguments(&config)?;
     config.apply_flags()?;
     config.resolve_server_references();

@@ -15,8 +15,8 @@ use crate::{
     egress::{EgressCause, EgressChannel, EgressStatus},
     error::Result,
     policy::{
-        self, AskReason, BlockReason, CallFacts, CallTarget, ClassifiedPath, Decision, Rule,
-        RuleEffect, RuleSource, ShellScript,
+        self, AskReason, BlockReason, CallFacts, CallTarget, ClassifiedPath, Decision, Policy,
+        Rule, RuleEffect, RuleSource, ShellScript,
     },
     protocol::{Answer, Question, RAISE_AUTO_APPROVE, RuleLifetime},
     sync::Locked,
@@ -174,7 +174,15 @@ impl Gate {
         let mut seen = turn.session.conversation_facts();
         seen.flags.retain(|flag| !self.approved_flags.locked().contains(flag));
         seen.user_choices = self.user_choices.locked().clone();
-        policy::decide(&self.rulebook.policy.borrow(), &seen, call)
+        let policy = self.rulebook.policy.borrow();
+        for super::turn::SkillDenials { skill, rules } in turn.disallowed_by_skills.locked().iter()
+        {
+            let of_skill = Policy { rules: rules.clone(), ..policy.clone() };
+            if let Decision::Block(BlockReason::Rule(_)) = policy::decide(&of_skill, &seen, call) {
+                return Decision::Block(BlockReason::Skill(skill.clone()));
+            }
+        }
+        policy::decide(&policy, &seen, call)
     }
 
     /// Shows the approval prompt and runs the hooks for it, unless the user has already declined

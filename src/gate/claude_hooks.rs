@@ -51,7 +51,8 @@ impl Gate {
         {
             let objection = answer.objection.or(answer.context.clone().filter(|_| is_at_answer));
             let objection = objection.filter(|_| !answer.stops_the_turn);
-            match if is_at_answer { objection.clone() } else { answer.context } {
+            let context = answer.context.filter(|_| event.can_tell_the_model());
+            match if is_at_answer { objection.clone() } else { context } {
                 Some(told) => {
                     let remark = if is_at_answer {
                         let summary = text::clip(told.lines().next().unwrap_or_default(), 200);
@@ -260,7 +261,7 @@ impl Gate {
                 call.meets_condition_of(trigger) && !call.is_known_to(trigger)
             });
             // Several files or matchers may name the same command, which runs once.
-            let command = (hook.action.clone(), trigger.is_unheeded);
+            let command = (hook.action.clone(), trigger.is_unheeded, trigger.folders.clone());
             if !trigger.applies_to(event, names) || !meets_condition || commands.contains(&command)
             {
                 continue;
@@ -272,8 +273,7 @@ impl Gate {
             if let Some(call) = call.filter(|_| trigger.is_for_codex) {
                 input = merged(input, call.fields_for_codex());
             }
-            let is_asking =
-                matches!(event, ClaudeEvent::Notification | ClaudeEvent::PermissionRequest);
+            let is_asking = event.is_while_asking();
             let as_hook = Arc::new(turn.acting_as(Actor::Hook));
             let (mut result, mut answer) = match &hook.action {
                 HookAction::Command(_) => {

@@ -14,6 +14,7 @@ mod queued_hooks;
 mod rulebook;
 mod sequence;
 mod step;
+mod step_hooks;
 mod tool;
 mod turn;
 mod wording;
@@ -37,6 +38,7 @@ use crate::{
     config::Tag,
     egress::{Egress, EgressCause},
     hooks::AutomationQueue,
+    hooks::ClaudeEvent,
     policy::{CallTarget, Rule, RuleSource, RuleTarget, UserChoices},
     protocol::{Ask, Event},
     quarantine::{self, ApprovedFlags, QuarantinedText},
@@ -62,6 +64,8 @@ pub struct Gate {
     automation_queue: Arc<AutomationQueue>,
     hook_runners: HookRunners,
     checkpoints: Arc<Checkpoints>,
+    /// What the `InstructionsLoaded` hooks have yet to be told.
+    loaded_instructions: Mutex<Vec<serde_json::Value>>,
     /// Held while a call is decided and asked about, because the answer may cover the next call
     /// too.
     approval_lock: tokio::sync::Mutex<()>,
@@ -129,6 +133,28 @@ impl Permit {
         }
     }
 
+    /// Denies the model these targets of rules for the rest of the turn, on behalf of `skill`.
+    pub fn deny_for_the_turn(&self, skill: &str, targets: &[String]) -> GateResult<()> {
+        let rules = self.gate.rulebook.rules_that_deny(targets).map_err(ToolOutput::failed)?;
+        if !rules.is_empty() {
+            self.turn
+                .disallowed_by_skills
+                .locked()
+                .push(turn::SkillDenials { skill: skill.into(), rules });
+        }
+        Ok(())
+    }
+
+    /// Runs the hooks on a server's form or on its answer, and returns whether one declines it.
+    pub async fn is_form_declined_by_hook(
+        &self,
+        event: ClaudeEvent,
+        server: &str,
+        fields: serde_json::Value,
+    ) -> bool {
+        self.gate.run_claude_hooks(&self.turn, event, Some(server), fields).await.is_some()
+    }
+
     /// Starts tracking the changes of a background job, which outlives the call.
     pub async fn track_job_changes(&self) -> GateResult<Option<ChangeTracker>> {
         self.gate.start_tracking(self).await
@@ -163,6 +189,7 @@ impl Gate {
             automation_queue,
             hook_runners,
             checkpoints,
+            loaded_instructions: Mutex::default(),
             approval_lock: Default::default(),
             write_lock: Default::default(),
         }

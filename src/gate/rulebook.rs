@@ -112,6 +112,17 @@ impl Rulebook {
         Ok(rules)
     }
 
+    /// Returns a deny rule for each target, which binds as another agent's rule does.
+    pub(super) fn rules_that_deny(&self, targets: &[String]) -> Result<Vec<Rule>> {
+        let mut rules = Vec::new();
+        for target in targets {
+            let mut rule: Rule = format!("deny {target}").parse()?;
+            resolve_if_possible(&mut rule.target, &self.workspace);
+            rules.push(Rule { source: RuleSource::OtherAgent, ..rule });
+        }
+        Ok(rules)
+    }
+
     /// Returns a sentence that says how many rules of other agents are in effect, if any are.
     pub fn describe_rules_of_other_agents(&self) -> Option<String> {
         let mut files =

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::{StepSettings, edit_batch::BatchAnswer};
 use crate::{
     hooks::{ClaudeTrigger, HookScope, ProgressLog},
-    policy::{Actor, Role},
+    policy::{Actor, Role, Rule},
     session::Session,
 };
 
@@ -35,6 +35,7 @@ pub struct Turn {
     top_session: Option<Arc<Session>>,
     /// The calls that the user has declined, which are denied without asking if they are repeated.
     pub(super) declined_calls: Arc<Mutex<HashSet<String>>>,
+    pub(super) disallowed_by_skills: Arc<Mutex<Vec<SkillDenials>>>,
     /// What the user has answered about the edits of the present step.
     pub(super) batch_answers: Mutex<Vec<BatchAnswer>>,
     /// Whether the user has approved a git command, which covers the others in this turn.
@@ -42,6 +43,12 @@ pub struct Turn {
     /// Held from before a call that may change something is prepared until its hooks have run, so
     /// that no other subagent changes the state that the call was prepared against.
     pub(super) change_lock: Arc<tokio::sync::Mutex<()>>,
+}
+
+/// The deny rules that stand for the tools that a loaded skill disallows.
+pub(super) struct SkillDenials {
+    pub skill: String,
+    pub rules: Vec<Rule>,
 }
 
 impl Turn {
@@ -62,6 +69,7 @@ impl Turn {
             result_limit: result_limit.into(),
             top_session: None,
             declined_calls: Arc::default(),
+            disallowed_by_skills: Arc::default(),
             batch_answers: Mutex::default(),
             is_git_approved: false.into(),
             change_lock: Arc::default(),
@@ -98,6 +106,7 @@ impl Turn {
             progress: self.progress.clone(),
             top_session: Some(self.top_session.as_ref().unwrap_or(&self.session).clone()),
             declined_calls: self.declined_calls.clone(),
+            disallowed_by_skills: self.disallowed_by_skills.clone(),
             change_lock: self.change_lock.clone(),
             ..turn
         }

@@ -1,6 +1,6 @@
 //! Hooks that are written for Claude Code: its events, its matchers and the answers of its hooks.
 
-use std::fmt;
+use std::{fmt, path::PathBuf};
 
 use regex::Regex;
 use serde::Deserialize;
@@ -14,11 +14,18 @@ pub enum ClaudeEvent {
     SessionStart,
     SessionEnd,
     UserPromptSubmit,
+    UserPromptExpansion,
+    InstructionsLoaded,
+    MessageDisplay,
     PreToolUse,
     PermissionRequest,
     Notification,
     PostToolUse,
     PostToolUseFailure,
+    PostToolBatch,
+    FileChanged,
+    Elicitation,
+    ElicitationResult,
     PreCompact,
     PostCompact,
     Stop,
@@ -44,12 +51,41 @@ impl ClaudeEvent {
                 | Self::Notification
                 | Self::StopFailure
                 | Self::SubagentStart
+        ) && self.can_tell_the_model()
+    }
+
+    /// Whether its hooks can add anything to the conversation.
+    pub fn can_tell_the_model(self) -> bool {
+        !matches!(
+            self,
+            Self::InstructionsLoaded
+                | Self::MessageDisplay
+                | Self::FileChanged
+                | Self::Elicitation
+                | Self::ElicitationResult
+        )
+    }
+
+    /// Whether it happens while a call waits for the user, and so may hold the gate's locks.
+    pub fn is_while_asking(self) -> bool {
+        matches!(
+            self,
+            Self::Notification
+                | Self::PermissionRequest
+                | Self::Elicitation
+                | Self::ElicitationResult
         )
     }
 
     /// Whether its hooks can keep a call or a message from going ahead.
     pub fn guards(self) -> bool {
-        matches!(self, Self::PreToolUse | Self::PermissionRequest | Self::UserPromptSubmit)
+        matches!(
+            self,
+            Self::PreToolUse
+                | Self::PermissionRequest
+                | Self::UserPromptSubmit
+                | Self::UserPromptExpansion
+        )
     }
 }
 
@@ -67,6 +103,8 @@ pub struct ClaudeTrigger {
     pub is_for_codex: bool,
     /// `None` for a hook that always applies.
     pub scope: Option<HookScope>,
+    /// The variables by which the hook finds the folder of its skill or its plugin.
+    pub folders: Vec<(&'static str, PathBuf)>,
 }
 
 /// The agent or the skill in whose header a hook is written.
@@ -95,7 +133,8 @@ impl ClaudeTrigger {
         if self.event != event || names.is_empty() || ["", "*"].contains(&matcher) {
             return self.event == event;
         }
-        if matcher.chars().all(|c| c.is_ascii_alphanumeric() || "_-,| ".contains(c)) {
+        let is_in_a_name = |c: char| c.is_ascii_alphanumeric() || "_-,| ".contains(c);
+        if event == ClaudeEvent::FileChanged || matcher.chars().all(is_in_a_name) {
             return matcher
                 .split(['|', ','])
                 .any(|wanted| names.iter().any(|name| name == wanted.trim()));
@@ -157,11 +196,16 @@ impl HookAnswer {
         let objects = exit.code == 2 && event != ClaudeEvent::PermissionRequest
             || json["decision"] == "block"
             || specific["permissionDecision"] == "deny"
-            || specific["decision"]["behavior"] == "deny";
-        let is_plain_context =
-            matches!(event, ClaudeEvent::SessionStart | ClaudeEvent::UserPromptSubmit)
-                && exit.code == 0
-                && json.is_null();
+            || specific["decision"]["behavior"] == "deny"
+            || specific["action"] == "decline"
+            || specific["action"] == "cancel";
+        let is_plain_context = matches!(
+            event,
+            ClaudeEvent::SessionStart
+                | ClaudeEvent::UserPromptSubmit
+                | ClaudeEvent::UserPromptExpansion
+        ) && exit.code == 0
+            && json.is_null();
         let stops_the_turn = json["continue"] == false;
         let stop_reason = text(&json["stopReason"]).filter(|_| stops_the_turn);
         Self {

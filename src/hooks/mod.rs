@@ -14,7 +14,7 @@ mod step;
 mod step_argument;
 mod step_text;
 
-use std::{fmt, time::Duration};
+use std::{fmt, path::PathBuf, time::Duration};
 
 pub use claude::{ClaudeEvent, ClaudeTrigger, HookAnswer, HookExit, HookScope};
 pub use claude_tools::ClaudeTool;
@@ -107,6 +107,11 @@ impl Hook {
             HookAction::Command(command) => command,
             HookAction::Prompt(_) => "",
         }
+    }
+
+    /// Returns the variables by which it finds the folder of its skill or its plugin.
+    pub fn folders(&self) -> &[(&'static str, PathBuf)] {
+        self.trigger.claude().map_or(&[], |trigger| &trigger.folders)
     }
 
     /// Returns the name of the skill whose header has it, if there is one.

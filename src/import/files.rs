@@ -11,7 +11,12 @@ use ignore::WalkBuilder;
 use crate::{
     config::{
         Config,
-        other_agents::{PersonalFolders, agents::read_agents},
+        other_agents::{
+            PersonalFolders,
+            agents::read_agents,
+            output_styles::{STYLE_KEY, find_style},
+            read_settings,
+        },
     },
     error::{Error, Result},
     skills::{
@@ -129,6 +134,15 @@ pub fn personal_files(
             ));
         }
         add("rules", &folder, source, ImportMethod::CopyFile);
+    }
+    let settings = read_settings(&claude.join("settings.json")).ok().flatten();
+    let style = settings.as_ref().and_then(|settings| settings.get(&[STYLE_KEY])?.text());
+    if let Some(name) = style.filter(|name| !name.eq_ignore_ascii_case("default")) {
+        let folder = claude.join("output-styles");
+        match find_style(name, &folder, anywhere) {
+            Some(source) => add("rules", &folder, source, ImportMethod::CopyFile),
+            None => left_behind.push(format!("the output style {name}, which has no file")),
+        }
     }
     without_those_present(found, personal, left_behind)
 }

@@ -54,12 +54,12 @@ impl HookImport {
         }
         let mut guards = Vec::new();
         for (file, is_for_codex) in files {
-            let reader = HookReader { source: DefinedBy::User, is_for_codex, scope: None, context };
+            let reader = HookReader::new(DefinedBy::User, is_for_codex, context);
             let settings = read(&file);
             let Some(section) = hooks_in(&settings) else { continue };
             guards.extend(commands_of_guards(section));
             let notes = reader.add_hooks(&mut Vec::new(), section);
-            for note in notes.warnings.iter().map(String::as_str).chain(notes.not_used) {
+            for note in notes.warnings.iter().chain(&notes.not_used) {
                 left_behind.push(format!("{}: {note}", personal.show(&file)));
             }
             for (event, groups) in section.entries() {

@@ -1,4 +1,4 @@
-//! The allow rules and model in the settings of Claude Code and Codex.
+//! The allow rules, the model and the plugins in the settings of Claude Code and Codex.
 
 use std::path::Path;
 
@@ -8,7 +8,9 @@ use crate::{
         other_agents::{
             PersonalFolders,
             codex_rules::{self, CodexDecision},
+            installed_plugins::{PLUGINS_KEY, enabled_plugins},
             other_keys,
+            output_styles::STYLE_KEY,
             permission::{Permission, PermissionContext, find_servers, split_mcp_name, split_rule},
             read_settings,
         },
@@ -24,8 +26,17 @@ use crate::{
 };
 
 /// The keys that are brought over or read in place, or that hold only a program's own bookkeeping.
-const CLAUDE_KEYS: [&str; 6] =
-    ["$schema", "permissions", "hooks", "model", "effortLevel", "feedbackSurveyState"];
+const CLAUDE_KEYS: [&str; 9] = [
+    PLUGINS_KEY,
+    STYLE_KEY,
+    "extraKnownMarketplaces",
+    "$schema",
+    "permissions",
+    "hooks",
+    "model",
+    "effortLevel",
+    "feedbackSurveyState",
+];
 const CODEX_KEYS: [&str; 8] = [
     "hooks",
     "model",
@@ -51,6 +62,7 @@ pub struct WantedModel {
 pub struct Preferences {
     pub allow_rules: Vec<Rule>,
     pub models: Vec<WantedModel>,
+    pub plugins: Vec<String>,
     /// What cannot be brought over.
     pub left_behind: Vec<String>,
 }
@@ -71,6 +83,7 @@ impl Preferences {
                 PermissionContext { project: root, settings_folder: &personal.claude, servers };
             found.add_claude_allow_rules(&settings, &context, RuleLifetime::Everywhere);
             found.add_model(&settings, "effortLevel", &["anthropic"]);
+            found.plugins = enabled_plugins([&settings]);
             let permissions = settings.get(&["permissions"]).unwrap_or(&Node::Null);
             let others = [
                 other_keys(&settings, &CLAUDE_KEYS),
@@ -111,7 +124,10 @@ impl Preferences {
             found.leave_choices_of_projects(&state, root, servers);
         }
         for (path, what) in [
-            (personal.claude.join("output-styles"), "Claude Code's output styles"),
+            (
+                personal.claude.join("output-styles"),
+                "the output styles that Claude Code is not set to use",
+            ),
             (
                 personal.claude.join("keybindings.json"),
                 "Claude Code's key bindings; weir has `keys` in its config",

@@ -1,7 +1,8 @@
 //! Handling what a server sends to weir: requests for roots and forms, and notifications.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, Weak};
 
+use futures::future::BoxFuture;
 use rmcp::{
     ErrorData, RoleClient, Service,
     model::{
@@ -18,9 +19,11 @@ use url::Url;
 use super::{McpContext, events::EventStreams, form};
 use crate::{
     config::{self, ServerUses},
-    hooks::{AutomationQueue, HookEvent, Topic},
+    hooks::{AutomationQueue, ClaudeEvent, HookEvent, Topic},
     protocol::{Ask, Filled},
+    sync::Locked,
     text,
+    types::merged,
     workspace::Workspace,
 };
 
@@ -41,6 +44,19 @@ pub struct McpClient {
     /// The calls that are running.
     pub calls: ActiveCount,
     pub open_forms: ActiveCount,
+    /// The hooks of the calls that are running. A form does not say which call it belongs to.
+    pub(super) form_hooks: Mutex<Vec<Weak<dyn FormHooks>>>,
+}
+
+/// Runs the user's hooks on a form. It is a trait because the gate is in a layer above the servers.
+pub trait FormHooks: Send + Sync {
+    /// Returns whether a hook on `event` declines the form.
+    fn declines<'a>(
+        &'a self,
+        event: ClaudeEvent,
+        server: &'a str,
+        fields: Value,
+    ) -> BoxFuture<'a, bool>;
 }
 
 /// A count of things in progress, which can be watched for changes.
@@ -87,6 +103,7 @@ impl McpClient {
             event_streams: EventStreams::default(),
             calls: ActiveCount::default(),
             open_forms: ActiveCount::default(),
+            form_hooks: Mutex::default(),
         })
     }
 
@@ -147,13 +164,30 @@ impl McpClient {
             self.ask.warn(format!("{declined}, because nobody can answer: {about}"));
         }
         let _open = self.open_forms.increment();
+        let request = json!({"message": params["message"], "url": params["url"], "requested_schema": params["requestedSchema"]});
+        if self.is_declined_by_hook(ClaudeEvent::Elicitation, params, request).await {
+            return Ok(form::answer(Filled::Declined, params));
+        }
         let mut calls = self.calls.watch();
         let filled = tokio::select! {
             biased;
             _ = calls.wait_for(|&count| count == 0) => Filled::Cancelled,
             filled = self.ask.fill_in(form) => filled,
         };
-        Ok(form::answer(filled, params))
+        let answer = form::answer(filled, params);
+        if self.is_declined_by_hook(ClaudeEvent::ElicitationResult, params, answer.clone()).await {
+            return Ok(form::answer(Filled::Declined, params));
+        }
+        Ok(answer)
+    }
+
+    async fn is_declined_by_hook(&self, event: ClaudeEvent, params: &Value, fields: Value) -> bool {
+        let Some(hooks) = self.form_hooks.locked().iter().find_map(Weak::upgrade) else {
+            return false;
+        };
+        let mode = if params["url"].is_string() { "url" } else { "form" };
+        let fields = merged(json!({"mcp_server_name": self.server, "mode": mode}), fields);
+        hooks.declines(event, &self.server, fields).await
     }
 }
 

@@ -2,6 +2,8 @@
 //!
 //! A request whose outcome is unknown is never sent again.
 
+use std::sync::Arc;
+
 use rmcp::{
     RoleClient, ServiceError,
     model::{
@@ -11,11 +13,12 @@ use rmcp::{
 };
 use tokio::time::{sleep, timeout};
 
-use super::{Connection, decode, http, odd_result};
+use super::{Connection, FormHooks, decode, http, odd_result};
 use crate::{
     config,
     egress::{EgressCause, root_cause},
     error::Error,
+    sync::Locked,
     text,
 };
 
@@ -29,6 +32,7 @@ pub struct McpCallOptions<'a> {
     /// The server's settings, for their time limits.
     pub limits: &'a config::ServerConfig,
     pub on_progress: &'a (dyn Fn(String) + Sync),
+    pub form_hooks: Arc<dyn FormHooks>,
 }
 
 /// Why a call produced no result.
@@ -69,6 +73,8 @@ impl Connection {
         options: &McpCallOptions<'_>,
     ) -> Result<ServerResult, CallError> {
         let _running = self.client.calls.increment();
+        self.client.form_hooks.locked().retain(|hooks| hooks.strong_count() > 0);
+        self.client.form_hooks.locked().push(Arc::downgrade(&options.form_hooks));
         let rounds = async {
             let mut round = RoundInput::default();
             for number in 0..MAX_ROUNDS {

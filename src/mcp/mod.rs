@@ -45,6 +45,7 @@ use std::{
 use futures::future::join_all;
 use tokio::sync::watch;
 
+pub use client::FormHooks;
 pub use connect::ConnectionTest;
 pub use connection::{Connection, is_stateless_version};
 pub use content::McpContent;

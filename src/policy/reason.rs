@@ -20,6 +20,8 @@ pub enum BlockReason {
         agent: String,
         commands: Vec<String>,
     },
+    /// The header of the skill with this name disallows it.
+    Skill(String),
     Planning,
     Airgap,
 }
@@ -86,6 +88,7 @@ impl fmt::Display for BlockReason {
                 "the agent {agent} can run only `{}`, with no variables, substitutions or redirects to files",
                 commands.join("`, `")
             ),
+            Self::Skill(name) => write!(f, "the skill {name} disallows it in this turn"),
             Self::Planning => f.write_str("plan mode is on, so only read-only calls run"),
             Self::Airgap => f.write_str("airgap is on"),
         }

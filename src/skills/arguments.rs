@@ -1,16 +1,16 @@
-//! Filling the user's arguments into a skill, and finding the commands that it embeds.
+//! Filling the user's arguments into a skill.
 
-use std::{path::Path, sync::LazyLock};
+use std::{ops::Range, path::Path, sync::LazyLock};
 
 use regex::{Captures, Regex};
 
-use super::{Skill, SkillLocation};
+use super::Skill;
 use crate::text;
 
 /// Group 2 or 3 has the number of an argument. `name` may be that of an argument, or any other word.
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     let arguments = r"ARGUMENTS\[([0-9]+)\]|ARGUMENTS|([0-9]+)(?-u:\b)";
-    let folder = r"\{CLAUDE_(?<folder>SKILL|PROJECT)_DIR\}";
+    let folder = r"\{CLAUDE_(?<folder>SKILL_DIR|PROJECT_DIR|PLUGIN_ROOT)\}";
     let name = "(?<name>[A-Za-z_][A-Za-z0-9_-]*)";
     Regex::new(&format!(r"(?<escape>\\)?\$(?:{arguments}|{folder}|{name})"))
         .expect("the pattern is valid")
@@ -40,7 +40,12 @@ impl Skill {
     fn fill(&self, arguments: SkillArguments<'_>, words: Option<&[String]>) -> String {
         let fill = |found: &Captures<'_>| {
             let Some((filling, rest)) = self.words_for(found, words, arguments.project) else {
-                return found[0].into();
+                let is_number = found.get(3).is_some();
+                return found[0]
+                    .strip_prefix('\\')
+                    .filter(|_| is_number)
+                    .unwrap_or(&found[0])
+                    .into();
             };
             match (&found[0], arguments.typed) {
                 (escaped, _) if found.name("escape").is_some() => escaped[1..].into(),
@@ -51,52 +56,22 @@ impl Skill {
         PLACEHOLDER.replace_all(&self.body, fill).into_owned()
     }
 
-    /// Returns each command that the body has as `` !`command` `` or in a block opened by ` ```! `.
-    /// The arguments in it are quoted, so that the shell takes them as text.
-    pub fn embedded_commands(&self, arguments: SkillArguments<'_>) -> Vec<String> {
-        static COMMAND: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?ms)(?:^|[ \t])!`([^`\n]+)`|^ *```![ \t]*\n(.+?)\n *```")
-                .expect("the pattern is valid")
-        });
-        // A server's text is outside content, which must not choose commands.
-        if matches!(self.location, SkillLocation::Server(_)) || !self.body.contains('!') {
-            return Vec::new();
+    /// Returns where `text` has a placeholder that is not escaped, and the words that it stands for.
+    pub(super) fn placeholders_in(
+        &self,
+        text: &str,
+        typed: Option<&[String]>,
+        project: &Path,
+    ) -> Vec<(Range<usize>, Vec<String>)> {
+        let mut placeholders = Vec::new();
+        for found in PLACEHOLDER.captures_iter(text).filter(|found| found.name("escape").is_none())
+        {
+            if let Some((words, rest)) = self.words_for(&found, typed, project) {
+                let whole = found.get_match();
+                placeholders.push((whole.start()..whole.end() - rest.len(), words));
+            }
         }
-        let typed = arguments.typed.map(text::split_quoted_words);
-        let found =
-            COMMAND.captures_iter(&self.body).filter_map(|found| found.get(1).or(found.get(2)));
-        let fill = |command| self.fill_command(command, typed.as_deref(), arguments.project);
-        found.map(|command| fill(command.as_str())).collect()
-    }
-
-    fn fill_command(&self, command: &str, typed: Option<&[String]>, project: &Path) -> String {
-        let mut assignments = Vec::new();
-        let fill = |found: &Captures<'_>| {
-            let filling = self.words_for(found, typed, project);
-            let Some((mut words, rest)) = filling.filter(|_| found.name("escape").is_none()) else {
-                return found[0].into();
-            };
-            let before = &command[..found.get_match().start()];
-            let quote = String::from_iter(open_quote(before));
-            if !quote.is_empty() {
-                words = vec![words.join(" ")];
-            }
-            let mut parts = Vec::new();
-            for word in words {
-                let quoted = text::shell_quoted(&word);
-                if quoted == word || has_simple_quoting(before) {
-                    parts.push(quoted);
-                    continue;
-                }
-                // A variable's value is never read as code, wherever the variable stands.
-                let variable = format!("skill_argument_{}", assignments.len());
-                assignments.push(format!("{variable}={quoted}\n"));
-                parts.push(format!("\"${{{variable}}}\""));
-            }
-            format!("{quote}{}{quote}{rest}", parts.join(" "))
-        };
-        let filled = PLACEHOLDER.replace_all(command, fill);
-        assignments.concat() + &filled
+        placeholders
     }
 
     /// Returns the words that a placeholder stands for, if there are any, and any text of `found`
@@ -109,7 +84,11 @@ impl Skill {
     ) -> Option<(Vec<String>, &'a str)> {
         if let Some(kind) = found.name("folder") {
             let file = self.file()?;
-            let folder = if kind.as_str() == "SKILL" { file.parent()? } else { project };
+            let folder = match kind.as_str() {
+                "SKILL_DIR" => file.parent()?,
+                "PLUGIN_ROOT" => self.plugin_folder.as_ref()?,
+                _ => project,
+            };
             return Some((vec![folder.to_string_lossy().into()], ""));
         }
         let words = typed?;
@@ -142,35 +121,4 @@ pub fn number_arguments_from_zero(prompt: &str) -> String {
         _ => found[0].into(),
     };
     PLACEHOLDER.replace_all(prompt, lower).into_owned()
-}
-
-/// Whether this start of a command has nothing that [`open_quote`] could misread, such as a
-/// here-document.
-fn has_simple_quoting(start: &str) -> bool {
-    static UNCLEAR: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"[\n#`]|<<|\(\(|\$[^A-Za-z0-9_(]|case ").expect("the pattern is valid")
-    });
-    !UNCLEAR.is_match(start)
-}
-
-/// Returns the quote that is still open at the end of this start of a command.
-fn open_quote(start: &str) -> Option<char> {
-    // `$(` starts afresh inside double quotes, so there is one state for each level.
-    let mut levels = vec![None];
-    let mut characters = start.chars().peekable();
-    let mut previous = ' ';
-    while let Some(character) = characters.next() {
-        let depth = levels.len() - 1;
-        let starts_a_word = std::mem::replace(&mut previous, character).is_whitespace();
-        match (levels[depth], character) {
-            (None, '#') if starts_a_word => while characters.next_if(|&c| c != '\n').is_some() {},
-            (None, '"' | '\'') => levels[depth] = Some(character),
-            (Some(open), _) if open == character => levels[depth] = None,
-            (None | Some('"'), '\\') => _ = characters.next(),
-            (None | Some('"'), '$') if characters.next_if_eq(&'(').is_some() => levels.push(None),
-            (None, ')') if depth > 0 => _ = levels.pop(),
-            _ => {}
-        }
-    }
-    levels.pop().flatten()
 }

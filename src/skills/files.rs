@@ -7,13 +7,8 @@ use std::{
 };
 
 use super::{NAME_PUNCTUATION, Skill, SkillLocation, Skills, number_arguments_from_zero};
-use crate::{
-    error::{Error, Result},
-    yaml::split_front_matter,
-};
+use crate::error::{Error, Result};
 
-/// The key of a header that restricts the model in Claude Code, and that weir ignores.
-const IGNORED_RESTRICTION: &str = "disallowed-tools";
 const MAX_PER_FOLDER: usize = 1000;
 /// How deep commands and skills may be in subfolders.
 const MAX_DEPTH: usize = 4;
@@ -28,29 +23,50 @@ impl Skills {
         within: &Path,
         warnings: &mut Vec<String>,
     ) -> Vec<Skill> {
-        let are_commands = folder.ends_with("commands") || folder.ends_with("prompts");
-        let files = if are_commands {
-            find_files(folder, &["md"], within, warnings)
-        } else {
-            skill_files(folder, warnings)
-        };
+        if folder.ends_with("commands") || folder.ends_with("prompts") {
+            return self.read_commands(folder, within, warnings);
+        }
+        let files = skill_files(folder, warnings);
+        self.read_each(&files, within, warnings, |text, file| skill_from(text, file, within))
+    }
+
+    /// Reads the commands under `path`, which may also be the file of a single one.
+    pub fn read_commands(
+        &self,
+        path: &Path,
+        within: &Path,
+        warnings: &mut Vec<String>,
+    ) -> Vec<Skill> {
+        let files = find_files(path, &["md"], within, warnings);
+        let folder = path.parent().filter(|_| files == [path]).unwrap_or(path);
+        self.read_each(&files, within, warnings, |text, file| command_from(text, file, folder))
+    }
+
+    /// Reads the one skill whose own folder this is, or else the skills in it.
+    pub fn read_one_or_more(
+        &self,
+        folder: &Path,
+        within: &Path,
+        warnings: &mut Vec<String>,
+    ) -> Vec<Skill> {
+        let file = folder.join("SKILL.md");
+        if !file.is_file() {
+            return self.read_folder(folder, within, warnings);
+        }
+        self.read_each(&[file], within, warnings, |text, file| skill_from(text, file, within))
+    }
+
+    fn read_each(
+        &self,
+        files: &[PathBuf],
+        within: &Path,
+        warnings: &mut Vec<String>,
+        parse: impl Fn(&str, &Path) -> Result<Skill>,
+    ) -> Vec<Skill> {
         let mut skills = Vec::new();
-        for file in &files {
-            let mut read = || {
-                let text = read_within(file, within)?;
-                // The word is looked for first, so that few headers are parsed twice.
-                let key = IGNORED_RESTRICTION;
-                if text.contains(key) && split_front_matter(&text).0.get(&[key]).is_some() {
-                    warnings.push(format!("{}: weir does not apply its `{key}`", file.display()));
-                }
-                let skill = if are_commands {
-                    command_from(&text, file, folder)
-                } else {
-                    skill_from(&text, file, within)
-                };
-                skill?.validate(self.max_bytes)
-            };
-            match read() {
+        for file in files {
+            let parsed = read_within(file, within).and_then(|text| parse(&text, file));
+            match parsed.and_then(|skill| skill.validate(self.max_bytes)) {
                 Ok(skill) => skills.push(skill),
                 Err(problem) => warnings.push(format!("{} is skipped: {problem}", file.display())),
             }
@@ -128,13 +144,17 @@ pub fn entries(folder: &Path) -> Vec<PathBuf> {
     entries
 }
 
-/// Returns the files under `folder` that have one of these `extensions`, up to a limit.
+/// Returns the files under `folder` that have one of these `extensions`, up to a limit. If it is itself
+/// a file, returns that.
 pub fn find_files(
     folder: &Path,
     extensions: &[&str],
     within: &Path,
     warnings: &mut Vec<String>,
 ) -> Vec<PathBuf> {
+    if folder.is_file() {
+        return vec![folder.into()];
+    }
     let mut files = Vec::new();
     add_files(folder, extensions, within, 0, &mut files, warnings);
     keep_the_first(&mut files, folder, warnings);

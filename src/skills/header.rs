@@ -16,6 +16,18 @@ pub fn unused_keys_of(skills: &[Skill]) -> Vec<&'static str> {
     UNUSED_KEYS.into_iter().filter(is_present).collect()
 }
 
+/// Returns each entry in a list of tools, or in one text that joins them, such as `Bash(git log:*)`.
+pub fn tool_rules_in(tools: &Node) -> Vec<String> {
+    let mut depth = 0_usize;
+    let is_separator = |character: char| {
+        depth =
+            (depth + usize::from(character == '(')).saturating_sub(usize::from(character == ')'));
+        depth == 0 && ", []\"'".contains(character)
+    };
+    let joined = tools.texts().join(",");
+    joined.split(is_separator).filter(|rule| !rule.is_empty()).map(String::from).collect()
+}
+
 impl Skill {
     /// Returns the skill with the values of the header that its body starts with, if it has one. With
     /// no description there, the first line of the text describes it.
@@ -41,6 +53,10 @@ impl Skill {
             is_for_model: table.read("disable-model-invocation", Field::boolean) != Some(true),
             emits: read_emits(&mut table),
             hooks: head.get(&["hooks"]).cloned().unwrap_or(Node::Null),
+            disallowed_tools: head
+                .get(&["disallowed-tools"])
+                .map(tool_rules_in)
+                .unwrap_or_default(),
             argument_names: names
                 .into_iter()
                 .flat_map(str::split_whitespace)

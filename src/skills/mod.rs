@@ -1,6 +1,7 @@
 //! Skills: instructions that the model knows by name, and reads when it needs them.
 
 mod arguments;
+mod embedded_commands;
 mod files;
 mod header;
 
@@ -12,7 +13,7 @@ use std::{
 
 pub use arguments::{SkillArguments, number_arguments_from_zero};
 pub use files::{entries, files_outside_skills, find_files, read_within, without_repeated_names};
-pub use header::unused_keys_of;
+pub use header::{tool_rules_in, unused_keys_of};
 
 use crate::{
     error::{Error, Result},
@@ -41,6 +42,11 @@ pub struct Skill {
     pub emits: Vec<String>,
     /// The `hooks` in its header, as they are written. Only those of a file are ever run.
     pub hooks: Node,
+    /// The tools that the model may not use for the rest of the turn in which the skill is loaded, in
+    /// Claude Code's syntax for rules.
+    pub disallowed_tools: Vec<String>,
+    /// The folder of the plugin that it is part of.
+    pub plugin_folder: Option<PathBuf>,
     /// The names by which its body refers to its first argument, its second, and so on.
     pub argument_names: Vec<String>,
     /// The keys in its header that have an effect in other programs, and none in weir.
@@ -91,6 +97,8 @@ impl Skill {
             is_for_model: true,
             emits: Vec::new(),
             hooks: Node::Null,
+            disallowed_tools: Vec::new(),
+            plugin_folder: None,
             argument_names: Vec::new(),
             unused_keys: Vec::new(),
         }
@@ -185,12 +193,15 @@ impl Skills {
         })
     }
 
-    /// Returns the skill with this name, or else the one whose folder has it.
+    /// Returns the skill with this name, or else one that has it without its plugin's, or whose folder
+    /// has it.
     pub fn find(&self, name: &str) -> Option<&Arc<Skill>> {
-        let is_its_folder = |skill: &&Arc<Skill>| {
-            skill.folder().and_then(Path::file_name).is_some_and(|folder| folder == name)
+        let is_its_other_name = |skill: &&Arc<Skill>| {
+            let in_plugin = skill.plugin_folder.as_ref().and(skill.name.split_once(':'));
+            in_plugin.is_some_and(|(_, own)| own == name)
+                || skill.folder().and_then(Path::file_name).is_some_and(|folder| folder == name)
         };
-        self.find_exactly(name).or_else(|| self.all.iter().find(is_its_folder))
+        self.find_exactly(name).or_else(|| self.all.iter().find(is_its_other_name))
     }
 
     /// Returns the skill with this very name, if there is one.

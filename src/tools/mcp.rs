@@ -10,7 +10,8 @@ use crate::{
     config::Tag,
     egress::{EgressChannel, EgressStatus},
     gate::{GateResult, Intent, Permit, PreparedCall, Tool, ToolOutput, Turn},
-    mcp::{CallError, McpAction, McpCallOptions, McpContent, McpDefinition, Server},
+    hooks::ClaudeEvent,
+    mcp::{CallError, FormHooks, McpAction, McpCallOptions, McpContent, McpDefinition, Server},
     policy::CallTarget,
     protocol::{Event, Preview},
     types::{JsonMap, Origin, Tier, ToolName, ToolSpec},
@@ -169,6 +170,17 @@ impl Tool for McpTool {
     }
 }
 
+impl FormHooks for Permit {
+    fn declines<'a>(
+        &'a self,
+        event: ClaudeEvent,
+        server: &'a str,
+        fields: Value,
+    ) -> BoxFuture<'a, bool> {
+        Box::pin(self.is_form_declined_by_hook(event, server, fields))
+    }
+}
+
 /// Makes the call, and retries once if the server never received it.
 async fn call(
     entry: &McpEntry,
@@ -234,7 +246,12 @@ async fn send(
         let limits = Arc::make_mut(&mut limits);
         (limits.call_timeout, limits.max_call_time) = (timeout, timeout);
     }
-    let terms = McpCallOptions { cause, limits: &limits, on_progress };
+    let terms = McpCallOptions {
+        cause,
+        limits: &limits,
+        on_progress,
+        form_hooks: Arc::new(permit.clone()),
+    };
     let answer =
         cancel.run_until_cancelled(connection.call(&entry.definition, arguments, &terms)).await;
     answer.ok_or_else(ToolOutput::interrupted)

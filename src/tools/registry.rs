@@ -14,7 +14,7 @@ use super::{
     interactive,
     mcp::McpTool,
     patch, read, shell,
-    skill::{LOAD_SKILL, LoadSkill},
+    skill::{LOAD_SKILL, LoadSkill, SkillEffects},
     web,
 };
 use crate::{
@@ -59,7 +59,7 @@ pub(super) struct ToolSettingsData {
     disabled: Vec<NamePattern>,
     agents: Vec<Arc<AgentConfig>>,
     skills: Skills,
-    skills_with_hooks: HashSet<String>,
+    skill_effects: Arc<SkillEffects>,
     /// The tools that the user has enabled or disabled in this session.
     session_overrides: HashMap<String, bool>,
 }
@@ -107,8 +107,7 @@ impl ToolSettings {
         settings.disabled = after.disabled;
         settings.agents.clone_from(&config.agents);
         settings.skills.clone_from(&config.skills);
-        settings.skills_with_hooks =
-            config.hooks.iter().filter_map(|hook| hook.skill()).map(String::from).collect();
+        settings.skill_effects = SkillEffects::of(config).into();
     }
 
     /// Whether `tool` is enabled.
@@ -164,10 +163,10 @@ impl ToolRegistry {
         skills
             .all
             .retain(|skill| !matches!(&skill.location, SkillLocation::Server(name) if !role.has_server(name)));
-        let with_hooks = self.settings.0.locked().skills_with_hooks.clone();
+        let effects = self.settings.0.locked().skill_effects.clone();
         Arc::new(LoadSkill::new(
             skills,
-            with_hooks,
+            effects,
             self.context.workspace.clone(),
             self.default_budget() as usize * 4,
         ))

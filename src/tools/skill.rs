@@ -1,13 +1,18 @@
 //! The tool `load_skill`.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    path::Path,
+    sync::Arc,
+};
 
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
 use super::{builtin::text_argument, find::best_matches, listing::list_within};
 use crate::{
-    gate::{GateResult, Intent, PreparedCall, Tool, ToolOutput, Turn},
+    config::{Config, other_agents::permission::PermissionContext},
+    gate::{GateResult, Intent, Permit, PreparedCall, Tool, ToolOutput, Turn},
     policy::Actor,
     session::Record,
     skills::{Skill, SkillArguments, SkillLocation, Skills},
@@ -23,9 +28,40 @@ pub const LOAD_SKILL: &str = "load_skill";
 pub struct LoadSkill {
     spec: ToolSpec,
     skills: Skills,
-    /// The names of the skills whose loading starts hooks.
-    with_hooks: HashSet<String>,
+    effects: Arc<SkillEffects>,
     workspace: Arc<Workspace>,
+}
+
+/// What loading a skill does besides giving the model its text, by the skill's name.
+#[derive(Default)]
+pub(super) struct SkillEffects {
+    with_hooks: HashSet<String>,
+    /// The targets of the deny rules that stand for its `disallowed-tools`.
+    denied_targets: HashMap<String, Vec<String>>,
+}
+
+impl SkillEffects {
+    pub fn of(config: &Config) -> Self {
+        // A rule's relative path starts at the workspace's root.
+        let (project, servers) = (Path::new(""), &config.servers);
+        let context = PermissionContext { project, settings_folder: project, servers };
+        let mut denied_targets = HashMap::new();
+        for skill in config.skills.all.iter().filter(|skill| !skill.disallowed_tools.is_empty()) {
+            let rules = skill.disallowed_tools.iter();
+            let targets = rules.flat_map(|rule| context.targets_or_whole_tool(rule));
+            denied_targets.insert(skill.name.clone(), targets.collect());
+        }
+        let with_hooks = config.hooks.iter().filter_map(|hook| hook.skill()).map(String::from);
+        Self { with_hooks: with_hooks.collect(), denied_targets }
+    }
+
+    fn start(&self, skill: &str, permit: &Permit) -> GateResult<()> {
+        if self.with_hooks.contains(skill) {
+            let record = Record::SkillHooks { skill: skill.into() };
+            permit.turn().session.append(record).map_err(ToolOutput::failed)?;
+        }
+        permit.deny_for_the_turn(skill, self.denied_targets.get(skill).map_or(&[], Vec::as_slice))
+    }
 }
 
 impl LoadSkill {
@@ -33,7 +69,7 @@ impl LoadSkill {
     /// `room` bytes.
     pub(super) fn new(
         skills: Skills,
-        with_hooks: HashSet<String>,
+        effects: Arc<SkillEffects>,
         workspace: Arc<Workspace>,
         room: usize,
     ) -> Self {
@@ -49,7 +85,7 @@ impl LoadSkill {
         let properties = json!({"name": {"type": "string"}, "file": file});
         let parameters = json!({"type": "object", "properties": properties, "required": ["name"]});
         let spec = ToolSpec { name: LOAD_SKILL.into(), description, parameters };
-        Self { spec, skills, with_hooks, workspace }
+        Self { spec, skills, effects, workspace }
     }
 
     fn find(&self, name: &str, turn: &Turn) -> GateResult<&Skill> {
@@ -87,13 +123,9 @@ impl LoadSkill {
             )));
         }
         drop(transcript);
-        if self.with_hooks.contains(&skill.name) {
-            let record = Record::SkillHooks { skill: skill.name.clone() };
-            turn.session.append(record).map_err(ToolOutput::failed)?;
-        }
         let arguments = SkillArguments { typed: words, project: self.workspace.root() };
         let mut body = skill.filled_body(arguments);
-        if turn.actor != Actor::User && !skill.embedded_commands(arguments).is_empty() {
+        if turn.actor != Actor::User && !skill.embedded_commands().is_empty() {
             body += "\n\n[The commands marked with ! have not run. Run those that you need.]";
         }
         const FOLLOW_IT: &str =
@@ -118,9 +150,8 @@ impl LoadSkill {
             let folder = self.workspace.show(folder);
             return Err(ToolOutput::failed(format!("use read_file; its files are in {folder}")));
         }
-        let is_hidden = |path: &std::path::Path| {
-            path.iter().any(|part| part.as_encoded_bytes().starts_with(b"."))
-        };
+        let is_hidden =
+            |path: &Path| path.iter().any(|part| part.as_encoded_bytes().starts_with(b"."));
         let path = folder.join(name).canonicalize().ok();
         let path = path.filter(|real| real.strip_prefix(folder).is_ok_and(|rest| !is_hidden(rest)));
         let missing = || ToolOutput::failed("the skill has no such file");
@@ -165,10 +196,16 @@ impl Tool for LoadSkill {
                 // Only the user may give arguments, because a skill's body counts as weir's own text.
                 let words = arguments.get("arguments").filter(|_| turn.actor == Actor::User);
                 let words = words.and_then(Value::as_str);
-                let output = text_argument(arguments, "file")
-                    .map_or_else(|| self.body(skill, words, turn), |file| self.file(skill, file));
                 let intent = Intent::internal(vec![("skill".into(), self.subject(arguments))]);
-                PreparedCall::new(intent, async |_| output)
+                if let Some(file) = text_argument(arguments, "file") {
+                    let output = self.file(skill, file);
+                    return PreparedCall::new(intent, async |_| output);
+                }
+                let body = self.body(skill, words, turn);
+                let (name, effects) = (skill.name.clone(), self.effects.clone());
+                PreparedCall::new(intent, async move |permit| {
+                    body.and_then(|body| effects.start(&name, &permit).map(|()| body))
+                })
             });
         Box::pin(async { prepared })
     }

@@ -18,7 +18,11 @@ pub fn question(project: &ProjectConfig, place: Option<String>, because: &str) -
 /// with where it would be sent.
 fn effects(project: &ProjectConfig) -> Vec<(String, String)> {
     let mut effects = Vec::new();
-    for server in project.servers.iter().chain(&project.settings.servers) {
+    let plugins = &project.plugins;
+    for (id, folder) in &plugins.installed {
+        effects.push((format!("plugin {id}"), format!("is read from {}", folder.display())));
+    }
+    for server in project.servers.iter().chain(&project.settings.servers).chain(&plugins.servers) {
         let mut add =
             |what: &str, detail: String| effects.push((format!("{} {what}", server.name), detail));
         if !server.enabled {
@@ -82,7 +86,7 @@ fn effects(project: &ProjectConfig) -> Vec<(String, String)> {
             facts.into_iter().chain(agent.describe_tools()).filter(|(_, text)| !text.is_empty());
         effects.extend(facts.map(|(what, text)| (format!("agent {} {what}", agent.name), text)));
     }
-    for agent in &project.guidance.agents {
+    for agent in project.guidance.agents.iter().chain(&plugins.agents) {
         effects.push((format!("agent {}", agent.name), agent.description.clone()));
     }
     for rule in &project.guidance.rules {
@@ -90,14 +94,19 @@ fn effects(project: &ProjectConfig) -> Vec<(String, String)> {
         let name = rule.file.file_stem().unwrap_or_default().to_string_lossy();
         effects.push((format!("rule {name}"), format!("instructions for {files}")));
     }
-    for skill in &project.skills {
+    for skill in project.skills.iter().chain(&plugins.skills) {
         effects.push((format!("skill {}", skill.name), skill.description.clone()));
         for event in &skill.emits {
             effects.push((format!("skill {} emits", skill.name), event.clone()));
         }
     }
-    let hooks =
-        [&project.hooks, &project.settings.hooks, &project.guidance.hooks, &project.skill_hooks];
+    let hooks = [
+        &project.hooks,
+        &project.settings.hooks,
+        &project.guidance.hooks,
+        &project.skill_hooks,
+        &plugins.hooks,
+    ];
     for hook in hooks.into_iter().flatten() {
         let what = match &hook.action {
             HookAction::Command(command) => {
@@ -127,7 +136,8 @@ fn effects(project: &ProjectConfig) -> Vec<(String, String)> {
         .iter()
         .chain(&project.skipped_skills)
         .chain(&project.settings.warnings)
-        .chain(&project.guidance.warnings);
+        .chain(&project.guidance.warnings)
+        .chain(&plugins.warnings);
     effects.extend(notes.map(|why| ("note".into(), why.clone())));
     effects.extend(project.not_used.iter().map(|what| ("not used".into(), what.clone())));
     effects

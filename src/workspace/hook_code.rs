@@ -12,6 +12,7 @@ use super::{
     python_imports::starts_python,
 };
 use crate::{
+    config::other_agents::plugins::PLUGIN_VARIABLE,
     hooks::Hook,
     policy::DeniedPath,
     store,
@@ -33,13 +34,15 @@ impl Workspace {
             variables.iter().filter(|(name, _)| name.ends_with("PATH") || name.ends_with("LIB"));
         let mut command =
             String::from_iter(search_paths.map(|(name, value)| format!("{name}={value} ")));
-        command += hook.command();
-        let mut code = Vec::new();
+        let own_command = command_with_folders(hook);
+        command += &own_command;
+        let of_plugin = hook.folders().iter().filter(|(name, _)| *name == PLUGIN_VARIABLE);
+        let mut code = Vec::from_iter(of_plugin.map(|(_, folder)| PathPattern::literal(folder)));
         let is_guard = hook.trigger.is_guard();
         // Through any other hook, the model could do only what its own commands can.
         let protects_loaded_code = is_guard || hook.access > Access::Write;
         let mut scripts = Vec::new();
-        for (file, is_script) in self.files_named_by(hook.command()) {
+        for (file, is_script) in self.files_named_by(&own_command) {
             // Any file that a guard reads could change its verdict. Other hooks also name the files
             // that they check, and programs that a build replaces.
             let inner = file.strip_prefix(&self.root).unwrap_or(&file);
@@ -66,6 +69,9 @@ impl Workspace {
         }
         if protects_loaded_code {
             code.extend(self.python_imported_by(&command, &scripts));
+            let programs = self.programs_on_the_path(&own_command, &scripts);
+            let packages = self.node_packages_of(&command, &scripts);
+            code.extend(programs.into_iter().chain(packages).map(PathPattern::literal));
         }
         code
     }
@@ -96,12 +102,19 @@ impl Workspace {
 
     /// Whether any Python in `hook` or its scripts is inline, and so needs no module from a folder.
     pub fn names_no_python_module(&self, hook: &Hook) -> bool {
-        let scripts =
-            self.files_named_by(hook.command()).into_iter().filter(|(_, is_script)| *is_script);
+        let scripts = self
+            .files_named_by(&command_with_folders(hook))
+            .into_iter()
+            .filter(|(_, is_script)| *is_script);
         let texts = scripts.filter_map(|(file, _)| store::read_text(&file).ok().flatten());
         texts
             .chain([hook.command().into()])
             .all(|text| !starts_python(&text) && !text.contains(".py") && !text.contains(" -m "))
+    }
+
+    /// Whether the command or a script of `hook` is in Python.
+    pub fn runs_python(&self, hook: &Hook) -> bool {
+        hook.command().contains("python") || !self.names_no_python_module(hook)
     }
 
     /// Returns the code of every configured hook, which no command may change.
@@ -169,6 +182,17 @@ impl Workspace {
         }
         files
     }
+}
+
+/// Returns a hook's command with the folder of its skill or plugin in the place of their variables.
+fn command_with_folders(hook: &Hook) -> String {
+    let mut command = hook.command().to_owned();
+    for (name, folder) in hook.folders() {
+        for variable in [format!("${{{name}}}"), format!("${name}")] {
+            command = command.replace(&variable, &folder.to_string_lossy());
+        }
+    }
+    command
 }
 
 /// Returns the folder that holds `script`, if it is kept for hooks. A `hooks` folder among the

@@ -8,7 +8,10 @@ use std::{
 
 use super::{Workspace, read::open_regular, resolve};
 use crate::{
-    config::InstructionRule,
+    config::{
+        InstructionRule,
+        other_agents::{self, ONLY_AT_THE_ROOT},
+    },
     policy::{PathRules, PathZone},
     text::{self, mentions},
     types::DefinedBy,
@@ -27,11 +30,20 @@ const MAX_IMPORTS: usize = 20;
 /// The instruction files that were read, and warnings about those that were not.
 #[derive(Debug, Default)]
 pub struct Instructions {
-    /// Each file's name and text.
-    pub files: Vec<(String, String)>,
+    pub files: Vec<InstructionFile>,
     pub warnings: Vec<String>,
     /// The names of the files that another in the same folder has taken the place of.
     pub passed_over: Vec<String>,
+}
+
+/// One file of instructions that was read.
+#[derive(Debug)]
+pub struct InstructionFile {
+    /// What the model and the user know it by.
+    pub name: String,
+    pub path: PathBuf,
+    pub is_users: bool,
+    pub text: String,
 }
 
 /// Who could have written an instruction file, which decides what it may import.
@@ -92,8 +104,15 @@ impl Workspace {
             .chain(&CLAUDE_NAMES)
             .chain(&[LOCAL_NAME])
             .any(|name| folder.join(name).exists());
-        if has_any && !self.start.starts_with(folder) && !self.repositories.ignores(folder, true) {
+        let unread = other_agents::unread_setup_in(folder);
+        if (has_any || !unread.is_empty())
+            && !self.start.starts_with(folder)
+            && !self.repositories.ignores(folder, true)
+        {
             reader.add_folder(folder);
+            for path in unread {
+                reader.found.warnings.push(format!("{}: {ONLY_AT_THE_ROOT}", self.show(&path)));
+            }
         }
         reader.found
     }
@@ -181,7 +200,7 @@ impl<'a> InstructionReader<'a> {
     fn is_a_copy(&self, file: &Path) -> bool {
         let Ok(text) = read(file) else { return false };
         let mut imports = mentions(&text).into_iter().map(|mention| file.with_file_name(mention));
-        self.found.files.iter().any(|(_, other)| other.trim() == text.trim())
+        self.found.files.iter().any(|other| other.text.trim() == text.trim())
             && imports.all(|import| !import.is_file() || self.has_read(&import))
     }
 
@@ -198,7 +217,12 @@ impl<'a> InstructionReader<'a> {
             Err(why) => return self.found.warnings.push(format!("{name} was not read: {why}")),
         };
         self.seen.push(real);
-        self.found.files.push((name.into(), text.clone()));
+        self.found.files.push(InstructionFile {
+            name: name.into(),
+            path: path.into(),
+            is_users: author == Author::User,
+            text: text.clone(),
+        });
         for mention in mentions(&text) {
             let import = if mention.starts_with("~/") {
                 self.workspace.absolute(mention.as_ref())

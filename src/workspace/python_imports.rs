@@ -9,7 +9,9 @@ use std::{
 use ignore::WalkBuilder;
 use regex::Regex;
 
-use super::{Workspace, generated::has_build_folder_name, resolve};
+use super::{
+    Workspace, generated::has_build_folder_name, resolve, search_paths::folders_assigned_to,
+};
 use crate::{store, types::PathPattern};
 
 /// What Python could load from a folder on its path, in the place of the standard library's modules.
@@ -66,6 +68,16 @@ impl Workspace {
             }
             search.unread.push(script);
         }
+        if search.unread.is_empty() && !command.contains("python") {
+            return search.finish();
+        }
+        for environment in self.python_environments(command) {
+            // That file says where the standard library is.
+            search.code.push(PathPattern::literal(environment.join("pyvenv.cfg")));
+            let versions = environment.join("lib").read_dir().into_iter().flatten().flatten();
+            search.installed.extend(versions.map(|version| version.path().join("site-packages")));
+        }
+        search.find_imports(command);
         search.finish()
     }
 }
@@ -77,6 +89,8 @@ struct ImportSearch<'a> {
     path: BTreeSet<PathBuf>,
     /// The folders that a script may have added to it.
     candidates: BTreeSet<PathBuf>,
+    /// The folders of installed packages.
+    installed: Vec<PathBuf>,
     unread: Vec<PathBuf>,
     /// The modules and packages that have been found.
     modules: HashSet<PathBuf>,
@@ -85,8 +99,8 @@ struct ImportSearch<'a> {
 
 impl<'a> ImportSearch<'a> {
     fn new(root: &'a Path) -> Self {
-        let (path, candidates, unread, modules, code) = Default::default();
-        Self { root, path, candidates, unread, modules, code }
+        let (path, candidates, installed, unread, modules, code) = Default::default();
+        Self { root, path, candidates, installed, unread, modules, code }
     }
 
     /// Notes what a shell command or script has Python import. Hooks start in the root.
@@ -94,6 +108,7 @@ impl<'a> ImportSearch<'a> {
         if !text.contains("python") && !text.contains("PYTHON") && !text.contains("uv run") {
             return;
         }
+        self.path.extend(folders_assigned_to("PYTHONPATH", text, self.root));
         self.note_candidates(text, folder);
         for found in RUN_AS_MODULE.captures_iter(text) {
             self.candidates.insert(self.root.into());
@@ -187,6 +202,15 @@ impl<'a> ImportSearch<'a> {
         }
         if is_found {
             return;
+        }
+        // An installed package may load any of the others.
+        let has_it = |folder: &mut PathBuf| {
+            folder.join(name).exists() || folder.join(format!("{name}.py")).exists()
+        };
+        self.code.extend(self.installed.extract_if(.., has_it).map(PathPattern::literal));
+        for folder in &self.installed {
+            self.code.push(PathPattern::literal(folder.join(name)));
+            self.code.extend(globs_in(folder, &[&format!("{name}.*")]));
         }
         for folder in self.candidates.clone() {
             if self.add_module(&folder, name) {

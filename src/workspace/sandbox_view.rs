@@ -42,6 +42,8 @@ pub struct CommandRights {
     pub lent: Vec<PathBuf>,
     /// Whether it is a hook, which may keep its logs among the scripts of hooks.
     pub is_hook: bool,
+    /// Whether it is a guard that runs Python.
+    pub is_python_guard: bool,
 }
 
 impl CommandRights {
@@ -58,6 +60,7 @@ impl CommandRights {
             saved_output: None,
             lent: Vec::new(),
             is_hook: false,
+            is_python_guard: false,
         }
     }
 }

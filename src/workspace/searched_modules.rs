@@ -2,6 +2,7 @@
 //! path, as in `require(path.join(__dirname, "lib", "rules"))`.
 
 use std::{
+    cell::LazyCell,
     collections::BTreeSet,
     path::{Path, PathBuf},
     sync::LazyLock,
@@ -40,10 +41,11 @@ pub fn searched_modules(script: &Path, text: &str, command: &str, root: &Path) -
     if !is_javascript(script) && !OTHER_ENDINGS.iter().any(|known| ending == *known) {
         return Vec::new();
     }
-    let of_command = existing_folders([root], paths_in_command(command));
-    let above = script.ancestors().skip(1).take(FOLDERS_ABOVE).chain([root]);
-    let named = paths_in_command(command).chain(quoted_paths(text)).chain([""]);
-    let anywhere = existing_folders(above, named);
+    let of_command = LazyCell::new(|| existing_folders([root], paths_in_command(command)));
+    let anywhere = LazyCell::new(|| {
+        let above = script.ancestors().skip(1).take(FOLDERS_ABOVE).chain([root]);
+        existing_folders(above, paths_in_command(command).chain(quoted_paths(text)).chain([""]))
+    });
     // Ruby also resolves `..` from the script itself.
     let beside_script = BTreeSet::from_iter(script.ancestors().take(2).map(PathBuf::from));
 
@@ -56,8 +58,8 @@ pub fn searched_modules(script: &Path, text: &str, command: &str, root: &Path) -
             _ if path.is_empty() => continue,
             _ if path.starts_with('.') => &beside_script,
             // Node looks for such a name only among the installed packages, and in `NODE_PATH`.
-            Some(_) => &of_command,
-            None => &anywhere,
+            Some(_) => &*of_command,
+            None => &*anywhere,
         };
         for file in folders.iter().filter_map(|folder| resolve(&folder.join(&path)).ok()) {
             let mut candidates = vec![file.with_added_extension(ending), file.clone()];

@@ -11,24 +11,15 @@ use crate::{
     config::{AgentConfig, Instruction, MAIN_AGENT, ServerConfig, valid_server_name},
     error::{Error, Result},
     hooks::ClaudeTool,
-    skills::{find_files, read_within},
+    skills::{find_files, read_within, tool_rules_in},
     text,
     types::{DefinedBy, NamePattern, ToolName},
     yaml::{Node, split_front_matter},
 };
 
 /// The keys that change what an agent does in its own program, but not in weir.
-const IGNORED_KEYS: [&str; 9] = [
-    "model",
-    "effort",
-    "allowedTools",
-    "allowed-tools",
-    "mcpServers",
-    "mcp_servers",
-    "maxTurns",
-    "isolation",
-    "memory",
-];
+const IGNORED_KEYS: [&str; 7] =
+    ["model", "effort", "allowedTools", "allowed-tools", "mcpServers", "mcp_servers", "isolation"];
 
 /// Reads the agents under `folder`. One that is invalid, or that links to somewhere outside `within`,
 /// is skipped with a warning. Also returns the keys that they have and that weir ignores.
@@ -87,7 +78,16 @@ fn agent(
     let first_line =
         instruction.lines().map(|line| line.trim_matches([' ', '#'])).find(|line| !line.is_empty());
     let allowed = header.get(&["tools"]).filter(|tools| **tools != Node::Null).map(tool_names);
-    let allowed = allowed.filter(|names| names.iter().all(|name| name != "*"));
+    let mut allowed = allowed.filter(|names| names.iter().all(|name| name != "*"));
+    let memory_folder = match text_of("memory") {
+        Some("user") => Some("~/.claude/agent-memory"),
+        Some("project") => Some(".claude/agent-memory"),
+        Some("local") => Some(".claude/agent-memory-local"),
+        _ => None,
+    };
+    if let Some(names) = allowed.as_mut().filter(|_| memory_folder.is_some()) {
+        names.extend(["Read", "Write", "Edit"].map(String::from));
+    }
     let mut withheld = header.get(&["disallowedTools"]).map(tool_names).unwrap_or_default();
     if text_of("sandbox_mode") == Some("read-only") || text_of("permissionMode") == Some("plan") {
         withheld.extend(["Edit".into(), "Write".into()]);
@@ -118,6 +118,13 @@ fn agent(
     if !skills.is_empty() {
         instruction += &format!("\n\nFirst load these skills: {}.", skills.join(", "));
     }
+    if let Some(folder) = memory_folder {
+        instruction += &format!(
+            "\n\nYour notes from earlier work are in {folder}/{name}/MEMORY.md, if that exists. \
+             Read them first, and add what you will need again. A relative path starts at the \
+             repository's root."
+        );
+    }
     AgentConfig {
         name,
         source,
@@ -128,6 +135,7 @@ fn agent(
         .into(),
         instruction: Instruction::Text(instruction),
         model: None,
+        max_steps: text_of("maxTurns").and_then(|number| number.parse().ok()),
         tools: ToolName::BUILT_IN
             .into_iter()
             .filter(is_allowed)
@@ -162,15 +170,12 @@ fn tool_names(tools: &Node) -> Vec<String> {
 
 /// Returns each name in a list of tools, or in one text that joins them, with what it has in parentheses.
 fn tool_entries(tools: &Node) -> Vec<(String, String)> {
-    let mut depth = 0_usize;
-    let mut is_separator = |character: char| {
-        depth =
-            (depth + usize::from(character == '(')).saturating_sub(usize::from(character == ')'));
-        depth == 0 && ", []\"'".contains(character)
-    };
-    let joined = tools.texts().join(",");
-    let names = joined.split(&mut is_separator).filter(|name| !name.is_empty());
-    names.map(split_rule).map(|(name, limit)| (name.into(), limit.into())).collect()
+    let rules = tool_rules_in(tools);
+    rules
+        .iter()
+        .map(|rule| split_rule(rule))
+        .map(|(name, limit)| (name.into(), limit.into()))
+        .collect()
 }
 
 /// Returns the servers and tools that the `mcp__` names allow. weir can only list what is allowed, so a

@@ -1,6 +1,12 @@
 //! Reading the `hooks` of Claude Code's settings, and those of Codex, which have the same shape.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    path::PathBuf,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
+
+use regex::Regex;
 
 use super::permission::{Permission, PermissionContext};
 use crate::{
@@ -14,10 +20,14 @@ use crate::{
 pub const IMPORTED_GUARDS_KEY: &str = "importedGuards";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 const DEFAULT_PROMPT_TIMEOUT: Duration = Duration::from_secs(30);
-/// The events of features that weir lacks, so that their hooks miss nothing, each with its note.
-const IDLE_EVENTS: [(&str, &str); 2] = [
-    ("TeammateIdle", "the hooks on TeammateIdle (idle, since weir has no agent teams)"),
-    ("Setup", "the hooks on Setup (idle, since weir has no --init or --maintenance)"),
+/// The events that never happen in weir, so that their hooks miss nothing, with the reason.
+const IDLE_EVENTS: [(&[&str], &str); 6] = [
+    (&["TeammateIdle", "TaskCreated", "TaskCompleted"], "weir has no agent teams"),
+    (&["Setup"], "weir has no --init or --maintenance"),
+    (&["PermissionDenied"], "no classifier denies calls in weir"),
+    (&["CwdChanged"], "each command starts in the same folder"),
+    (&["ConfigChange"], "only you make weir read its settings again"),
+    (&["WorktreeCreate", "WorktreeRemove"], "a task gets a copy of the workspace, and no worktree"),
 ];
 
 /// What there is to say about the hooks of one file.
@@ -26,7 +36,7 @@ pub struct HookNotes {
     /// A sentence for each hook that weir cannot run.
     pub warnings: Vec<String>,
     /// The settings that have nothing to apply to in weir.
-    pub not_used: Vec<&'static str>,
+    pub not_used: Vec<String>,
 }
 
 /// Returns the hooks of a file of settings, unless it has none or switches them off.
@@ -59,10 +69,16 @@ pub struct HookReader<'a> {
     pub source: DefinedBy,
     pub is_for_codex: bool,
     pub scope: Option<&'a HookScope>,
+    pub folders: &'a [(&'static str, PathBuf)],
     pub context: &'a PermissionContext<'a>,
 }
 
-impl HookReader<'_> {
+impl<'a> HookReader<'a> {
+    /// Returns a reader for hooks that always apply.
+    pub fn new(source: DefinedBy, is_for_codex: bool, context: &'a PermissionContext<'a>) -> Self {
+        Self { source, is_for_codex, scope: None, folders: &[], context }
+    }
+
     /// Returns the key under which the user's own file of hooks has this program's.
     pub fn personal_key(&self) -> &'static str {
         if self.is_for_codex { "codexHooks" } else { "hooks" }
@@ -83,8 +99,9 @@ impl HookReader<'_> {
                 if groups.is_empty() || event_name == "state" {
                     continue;
                 }
-                if let Some((_, note)) = IDLE_EVENTS.iter().find(|(idle, _)| idle == event_name) {
-                    notes.not_used.push(note);
+                let idle = IDLE_EVENTS.iter().find(|(events, _)| events.contains(&&**event_name));
+                if let Some((_, why)) = idle {
+                    notes.not_used.push(format!("the hooks on {event_name} (idle, since {why})"));
                 } else {
                     notes.warnings.push(format!(
                         "its hooks on {event_name} do not run, since weir has no such event"
@@ -108,7 +125,8 @@ impl HookReader<'_> {
                         ));
                         continue;
                     };
-                    let own_model = "the model of a prompt hook (the conversation's model answers)";
+                    let own_model =
+                        "the model of a prompt hook (the conversation's model answers)".to_owned();
                     if handler.get(&["model"]).is_some() && !notes.not_used.contains(&own_model) {
                         notes.not_used.push(own_model);
                     }
@@ -143,6 +161,7 @@ impl HookReader<'_> {
             is_unheeded: !is_prompt && text_of("async") == Some("true"),
             is_for_codex: self.is_for_codex,
             scope: self.scope.cloned(),
+            folders: self.folders.into(),
         };
         let access = text_of("access").and_then(|word| word.parse().ok());
         let access =
@@ -185,21 +204,18 @@ fn action_of(handler: &Node) -> Option<HookAction> {
 }
 
 /// Returns a handler's command for a shell. With `args`, no word is for the shell to read, and only
-/// the project's folder is filled in.
+/// the variables for folders are filled in.
 fn command_of(handler: &Node) -> Option<String> {
+    static FOLDER_OR_TEXT: LazyLock<Regex> = LazyLock::new(|| {
+        let folder = r"\$\{(CLAUDE_(?:PROJECT_DIR|SKILL_DIR|PLUGIN_ROOT))\}";
+        Regex::new(&format!(r"{folder}|\$?[^$]+|\$|^$")).expect("the pattern is valid")
+    });
     let command = handler.get(&["command"])?.text().filter(|command| !command.trim().is_empty())?;
     let Some(arguments) = handler.get(&["args"]) else { return Some(command.into()) };
-    let mut words = Vec::new();
-    for word in [command].into_iter().chain(arguments.texts()) {
-        let quote = |part: &str| {
-            if part.is_empty() && !word.is_empty() {
-                String::new()
-            } else {
-                text::shell_quoted(part)
-            }
-        };
-        let parts = Vec::from_iter(word.split("${CLAUDE_PROJECT_DIR}").map(quote));
-        words.push(parts.join("\"$CLAUDE_PROJECT_DIR\""));
-    }
-    Some(words.join(" "))
+    let quote = |part: &regex::Captures<'_>| match part.get(1) {
+        Some(variable) => format!("\"${}\"", variable.as_str()),
+        None => text::shell_quoted(&part[0]),
+    };
+    let words = [command].into_iter().chain(arguments.texts());
+    Some(Vec::from_iter(words.map(|word| FOLDER_OR_TEXT.replace_all(word, quote))).join(" "))
 }

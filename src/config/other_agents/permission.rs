@@ -75,6 +75,14 @@ impl PermissionContext<'_> {
         Permission::Targets(vec![target])
     }
 
+    /// Returns the targets of a rule. If weir has none that say the same, they cover its whole tool.
+    pub fn targets_or_whole_tool(&self, rule: &str) -> Vec<String> {
+        match self.translate(rule) {
+            Permission::Targets(targets) => targets,
+            _ => whole_tools(split_rule(rule).0),
+        }
+    }
+
     /// Returns what a rule about a path also covers in Claude Code: the same relative path from the
     /// folder `start`, and whatever a link of that name leads to.
     pub fn further_path_targets(&self, rule: &str, start: &Path) -> Vec<String> {

@@ -42,7 +42,7 @@ impl PersonalSetup {
         let context = PermissionContext { project: workspace, settings_folder: folder, servers };
         let mut hooks = Vec::new();
         for is_for_codex in [false, true] {
-            let reader = HookReader { source, is_for_codex, scope: None, context: &context };
+            let reader = HookReader::new(source, is_for_codex, &context);
             let notes = reader
                 .add_hooks(&mut hooks, file.get(&[reader.personal_key()]).unwrap_or(&Node::Null));
             warnings.extend(notes.warnings.iter().map(|note| format!("{HOOKS_FILE}: {note}")));

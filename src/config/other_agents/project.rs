@@ -1,7 +1,7 @@
 //! What a project has for Claude Code and Codex that needs trust: hooks, variables, Codex's servers,
 //! agents and rule files.
 
-use std::{path::Path, sync::Arc};
+use std::{borrow::Borrow, path::Path, sync::Arc};
 
 use serde_json::json;
 
@@ -10,14 +10,18 @@ use super::{
     agents::read_agents,
     header_hooks::HeaderHookReader,
     hooks::{HookReader, are_hooks_off, hooks_in},
+    installed_plugins::{PLUGINS_KEY, enabled_plugins},
     other_keys,
+    output_styles::{STYLE_KEY, find_style},
     permission::{PermissionContext, find_servers},
+    plugins::Plugins,
     read_settings, servers,
 };
 use crate::{
     config::{AgentConfig, Config, InstructionRule, ProjectConfig, ServerConfig, Vars, mcp_json},
     error::Result,
     hooks::Hook,
+    skills::find_files,
     text,
     types::DefinedBy,
     yaml::Node,
@@ -28,11 +32,13 @@ pub const AGENT_FOLDERS: [&str; 2] = [".claude/agents", ".codex/agents"];
 /// The folder of a project that holds rule files.
 pub const RULE_FOLDER: &str = ".claude/rules";
 
-/// The folders in `.claude` that only Claude Code has a use for.
-const UNUSED_FOLDERS: [&str; 2] = ["output-styles", "workflows"];
+/// The folder of a project that holds output styles.
+pub const STYLE_FOLDER: &str = ".claude/output-styles";
 
 /// The keys that weir reads, or whose work its own trust does.
-const CLAUDE_KEYS: [&str; 9] = [
+const CLAUDE_KEYS: [&str; 11] = [
+    PLUGINS_KEY,
+    STYLE_KEY,
     "$schema",
     "permissions",
     "sandbox",
@@ -92,17 +98,22 @@ impl ProjectConfig {
             self.add_codex_servers(name, settings, root, user)?;
             self.note_as_not_used(name, &other_keys(settings, &CODEX_KEYS));
         }
-        let servers = [&user.servers[..], &self.servers, &self.settings.servers].concat();
+        self.add_plugins(
+            enabled_plugins(of_claude.iter().map(|(_, settings)| settings)),
+            root,
+            user,
+        );
+        let servers =
+            [&user.servers[..], &self.servers, &self.settings.servers, &self.plugins.servers]
+                .concat();
+        let style =
+            of_claude.iter().rev().find_map(|(_, settings)| settings.get(&[STYLE_KEY])?.text());
+        self.add_guidance(root, user, &servers, style);
         let are_off = of_claude.iter().rev().find_map(|(_, settings)| are_hooks_off(settings));
         for (files, is_for_codex) in [(of_claude, false), (of_codex, true)] {
             let context =
                 PermissionContext { project: root, settings_folder: root, servers: &servers };
-            let reader = HookReader {
-                source: DefinedBy::Project,
-                is_for_codex,
-                scope: None,
-                context: &context,
-            };
+            let reader = HookReader::new(DefinedBy::Project, is_for_codex, &context);
             if files.iter().rev().find_map(|(_, settings)| are_hooks_off(settings)) == Some(true) {
                 continue;
             }
@@ -115,14 +126,26 @@ impl ProjectConfig {
                 self.require_trust_for(name, section);
             }
         }
-        let is_present = |name: &&str| root.join(".claude").join(name).is_dir();
-        let unused = Vec::from_iter(UNUSED_FOLDERS.into_iter().filter(is_present));
-        self.note_as_not_used(".claude", &unused);
-        self.add_guidance(root, user, &servers);
-        if are_off != Some(true) {
+        if !find_files(&root.join(".claude/workflows"), &["js"], root, &mut Vec::new()).is_empty() {
+            self.note_as_not_used(".claude", &["workflows"]);
+        }
+        if are_off == Some(true) {
+            self.plugins.hooks.clear();
+        } else {
             self.add_header_hooks(root, &servers);
         }
         Ok(())
+    }
+
+    fn add_plugins(&mut self, mut ids: Vec<String>, root: &Path, user: &Config) {
+        ids.retain(|id| !user.plugins.contains(id));
+        self.plugins = Plugins::read(&ids, root, user);
+        self.not_used.append(&mut self.plugins.not_used);
+        if !self.plugins.installed.is_empty() {
+            let installed = Vec::from_iter(self.plugins.installed.iter().map(|(id, _)| id));
+            self.digests.plugins = text::digest(json!(installed).to_string());
+            self.files.push(PLUGINS_KEY);
+        }
     }
 
     fn add_header_hooks(&mut self, root: &Path, servers: &[ServerConfig]) {
@@ -146,7 +169,7 @@ impl ProjectConfig {
         self.digests.settings = text::digest(content.to_string());
     }
 
-    pub(in crate::config) fn note_as_not_used(&mut self, place: &str, keys: &[&str]) {
+    pub(in crate::config) fn note_as_not_used(&mut self, place: &str, keys: &[impl Borrow<str>]) {
         if !keys.is_empty() {
             self.not_used.push(format!("{} in {place}", keys.join(", ")));
         }
@@ -204,7 +227,13 @@ impl ProjectConfig {
         Ok(())
     }
 
-    fn add_guidance(&mut self, root: &Path, user: &Config, servers: &[ServerConfig]) {
+    fn add_guidance(
+        &mut self,
+        root: &Path,
+        user: &Config,
+        servers: &[ServerConfig],
+        style: Option<&str>,
+    ) {
         let mut content = Vec::new();
         for name in AGENT_FOLDERS {
             let warnings = &mut self.guidance.warnings;
@@ -225,7 +254,8 @@ impl ProjectConfig {
                     agent.description,
                     agent.instruction.to_string(),
                     tools,
-                    has_every_server
+                    has_every_server,
+                    agent.max_steps
                 ]));
                 if agent.hooks != Node::Null {
                     content.push(agent.hooks.to_json());
@@ -246,12 +276,26 @@ impl ProjectConfig {
         let warnings = &mut self.guidance.warnings;
         self.guidance.rules =
             InstructionRule::read_all(&root.join(RULE_FOLDER), root, DefinedBy::Project, warnings);
-        content.extend(self.guidance.rules.iter().map(|rule| json!(rule.digest)));
         if !self.guidance.rules.is_empty() {
             self.files.push(RULE_FOLDER);
         }
+        if let Some(name) = style.filter(|name| !name.eq_ignore_ascii_case("default")) {
+            self.add_output_style(name, root);
+        }
+        content.extend(self.guidance.rules.iter().map(|rule| json!(rule.digest)));
         if !content.is_empty() {
             self.digests.guidance = text::digest(json!(content).to_string());
         }
+    }
+
+    /// Adds the chosen style as one more file of instructions.
+    fn add_output_style(&mut self, name: &str, root: &Path) {
+        let Some(file) = find_style(name, &root.join(STYLE_FOLDER), root) else {
+            self.not_used.push(format!("the output style {name}, which is not in {STYLE_FOLDER}"));
+            return;
+        };
+        let ProjectGuidance { rules, warnings, .. } = &mut self.guidance;
+        rules.extend(InstructionRule::read_all(&file, root, DefinedBy::Project, warnings));
+        self.files.push(STYLE_FOLDER);
     }
 }

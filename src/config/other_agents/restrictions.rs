@@ -6,11 +6,11 @@ use std::{
 };
 
 use super::{
-    CLAUDE_SETTINGS, PersonalFolders,
+    CLAUDE_SETTINGS, ONLY_AT_THE_ROOT, PersonalFolders,
     codex_rules::{self, CodexDecision},
     hooks::{IMPORTED_GUARDS_KEY, commands_of_guards, hooks_in},
     permission::{Permission, PermissionContext, find_servers, host_target},
-    read_settings,
+    read_settings, unread_setup_in,
 };
 use crate::{
     config::{Config, HOOKS_FILE, MAIN_AGENT},
@@ -26,15 +26,6 @@ const CLAUDE_MANAGED_FOLDER: &str = if cfg!(target_os = "macos") {
 } else {
     "/etc/claude-code"
 };
-/// What other agents also read in the folder where they start.
-const ONLY_AT_THE_ROOT: [&str; 6] = [
-    ".mcp.json",
-    ".claude/agents",
-    ".claude/commands",
-    ".claude/rules",
-    ".claude/skills",
-    ".agents/skills",
-];
 /// The words by which a file that cannot be parsed is suspected of holding a restriction.
 const SIGNS_OF_A_RESTRICTION: [&str; 3] = ["deny", "\"ask\"", "PreToolUse"];
 
@@ -131,9 +122,9 @@ impl RestrictionReader<'_> {
                 self.add_claude_settings(&folder.join(name), folder)?;
             }
             self.add_codex_folder(&folder.join(".codex"))?;
-            for path in ONLY_AT_THE_ROOT.map(|name| folder.join(name)) {
-                if folder != root && path.exists() {
-                    self.warn(&path, "weir reads this only at the repository's root");
+            if folder != root {
+                for path in unread_setup_in(folder) {
+                    self.warn(&path, ONLY_AT_THE_ROOT);
                 }
             }
         }

@@ -2,7 +2,7 @@
 
 use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::Conversation;
@@ -39,16 +39,23 @@ impl Conversation {
                 .await;
         }
         let fields = || json!({"prompt": prompt});
-        if let Some(why) =
-            self.gate.run_claude_hooks(turn, ClaudeEvent::UserPromptSubmit, None, fields()).await
-        {
-            return Err(Error::new(
-                ErrorKind::Declined,
-                format!("a hook rejected the message: {why}"),
-            ));
-        }
+        self.run_hooks_on_message(turn, ClaudeEvent::UserPromptSubmit, None, fields()).await?;
         self.gate.publish(turn, Topic::TurnStart, fields).await;
         Ok(())
+    }
+
+    /// Runs the hooks that check the user's message, and fails if one rejects it.
+    pub(super) async fn run_hooks_on_message(
+        &self,
+        turn: &Turn,
+        event: ClaudeEvent,
+        subject: Option<&str>,
+        fields: Value,
+    ) -> Result<()> {
+        let Some(why) = self.gate.run_claude_hooks(turn, event, subject, fields).await else {
+            return Ok(());
+        };
+        Err(Error::new(ErrorKind::Declined, format!("a hook rejected the message: {why}")))
     }
 
     /// Publishes `turn.end`. Its hooks are part of the turn, and run even after an interruption.

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Conversation, Project};
 use crate::{
-    agent::{LoadedInstructions, PromptFacts},
+    agent::{InstructionSources, LoadedInstructions, PromptFacts},
     error::{Error, Result},
     policy::Role,
     protocol::{CallView, Event},
@@ -94,17 +94,21 @@ impl Conversation {
         let (workspace, ask) = (&self.project.workspace, &self.tool_context.ask);
         let (open, check, policy) =
             (self.open_session(), self.engine.check_command(), self.engine.policy());
+        let config = self.engine.config();
+        let sources = InstructionSources {
+            workspace,
+            instruction_rules: &config.instruction_rules,
+            path_rules: policy.path_rules_of_all_agents(),
+            ask,
+            gate: &self.gate,
+        };
+        let changed_by_jobs =
+            std::mem::take(&mut *self.tool_context.shell.changed_by_jobs.locked());
         let facts = PromptFacts {
             workspace,
             policy: &policy,
             role,
-            instructions: open.instructions.locked().sections(
-                workspace,
-                &session.transcript(),
-                &self.engine.config().instruction_rules,
-                &policy,
-                ask,
-            ),
+            instructions: open.instructions.locked().sections(&sources, session, changed_by_jobs),
             appended: &self.engine.appended_prompt,
             has_sandbox: self.project.has_sandbox,
             is_attended: ask.is_attended(),

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -13,6 +14,7 @@ use crate::{
     agent::window,
     error::{Error, Result},
     gate::{Tool, Turn},
+    hooks::ClaudeEvent,
     mcp::{McpDefinition, Server},
     model::Model,
     policy::Actor,
@@ -116,7 +118,7 @@ impl Conversation {
             arguments.insert("arguments".into(), words.into());
             let tool = self.tools.builtin(LOAD_SKILL);
             calls.extend(tool.map(|tool| UserCall { tool, arguments, remark }));
-            for command in skill.embedded_commands(filled) {
+            for command in skill.filled_commands(filled)? {
                 let remark =
                     Some(format!("This is the output of !`{command}` in the skill {name}"));
                 let (tool, arguments) =
@@ -186,6 +188,9 @@ impl Conversation {
             Ok::<_, Error>(calls)
         };
         let calls = turn.cancel.run_until_cancelled(calls).await.transpose()?.unwrap_or_default();
+        for call in &calls {
+            self.publish_expansion(&turn, call, typed).await?;
+        }
         for UserCall { tool, arguments, remark } in calls {
             // The user has not typed a skill's command, so it needs the same approval as the model's.
             let turn = if tool.spec().name == "run_shell" { &as_model } else { &turn };
@@ -197,6 +202,22 @@ impl Conversation {
             }
         }
         Ok(())
+    }
+
+    /// Runs the `UserPromptExpansion` hooks if `call` loads a skill or a server's prompt. Fails if one
+    /// rejects that.
+    async fn publish_expansion(&self, turn: &Turn, call: &UserCall, typed: &str) -> Result<()> {
+        let tool = &call.tool.spec().name;
+        let (kind, name) = match (tool.strip_prefix('/'), call.arguments.get("name")) {
+            (Some(prompt), _) => ("mcp_prompt", prompt),
+            (None, Some(Value::String(skill))) if *tool == LOAD_SKILL => {
+                ("slash_command", &**skill)
+            }
+            _ => return Ok(()),
+        };
+        let (_, words) = typed.trim().split_once(char::is_whitespace).unwrap_or_default();
+        let fields = json!({"expansion_type": kind, "command_name": name, "command_args": words.trim(), "prompt": typed});
+        self.run_hooks_on_message(turn, ClaudeEvent::UserPromptExpansion, Some(name), fields).await
     }
 
     /// Runs a `!command` outside the sandbox and on the user's terminal, as their own shell would.

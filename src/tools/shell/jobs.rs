@@ -216,7 +216,10 @@ impl Jobs {
                 *follow_up.rollback.locked() = Some(rollback);
             }
             if let Some(tracker) = tracker {
-                tracker.end(&context.ask).await;
+                let changes = tracker.end(&context.ask).await;
+                let files = changes.iter().filter(|change| change.is_of_a_file());
+                let paths = files.map(|change| context.workspace.start().join(&change.path));
+                context.shell.changed_by_jobs.locked().extend(paths);
             }
             ended.send_replace(Some(outcome));
         });

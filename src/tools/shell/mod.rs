@@ -45,6 +45,8 @@ pub struct Shell {
     withheld_variables: Mutex<Vec<String>>,
     /// The environment variables that the project sets for sandboxed commands.
     project_variables: Mutex<Vec<(String, String)>>,
+    /// The files that jobs had changed when they ended, which no call's record lists.
+    pub changed_by_jobs: Mutex<Vec<std::path::PathBuf>>,
     sandbox: LazySandbox,
     /// A separate sandbox for hooks that guard calls. They must not run anything that the model has
     /// installed in the main sandbox's home folder or toolchains.
@@ -86,6 +88,7 @@ impl Shell {
             layers,
             withheld_variables: Mutex::default(),
             project_variables: Mutex::default(),
+            changed_by_jobs: Mutex::default(),
             sandbox: LazySandbox::default(),
             before_hooks_sandbox: LazySandbox::default(),
             jobs: Jobs::default(),

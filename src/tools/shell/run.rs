@@ -92,7 +92,10 @@ impl StartedCommand {
             // Python's newer prompt starts with a warning about a terminal that cannot redraw.
             program.set_variable("PYTHON_BASIC_REPL", "1");
         }
-        if hook.is_some() {
+        if let Some(run) = hook {
+            for (name, folder) in run.hook.folders() {
+                program.set_variable(name, context.workspace.as_commands_see(folder));
+            }
             // The folder of a hook's script is protected.
             program.set_variable("PYTHONDONTWRITEBYTECODE", "1");
             let root = context.workspace.as_commands_see(context.workspace.root());

@@ -60,6 +60,7 @@ pub(super) async fn set_up_sandboxing(
         saved_output: permit.turn().session.existing_output_folder(),
         lent,
         is_hook,
+        is_python_guard: matches!(purpose, CommandPurpose::Hook(run) if run.hook.trigger.is_guard() && context.workspace.runs_python(&run.hook)),
         ..CommandRights::new(command.access, rules)
     };
     let auto_approve = context.policy.borrow().effective_auto_approve();

@@ -16,8 +16,9 @@ use crate::{
     types::{Access, PathPattern},
     workspace::{
         Checkpoints, CommandRights, SandboxRefusal, Workspace, denied_objects::DeniedObjects,
-        denied_to_commands::DeniedToCommands, git_files::UserGitConfig, read::open_regular,
-        secret_links::DOTENV_NAME, secrets::has_secret_name, zones::Region,
+        denied_to_commands::DeniedToCommands, git_files::UserGitConfig,
+        python_startup::without_startup_code, read::open_regular, secret_links::DOTENV_NAME,
+        secrets::has_secret_name, zones::Region,
     },
 };
 
@@ -47,6 +48,7 @@ pub struct ReadingRights {
     user_git: Arc<UserGitConfig>,
     denied_objects: OnceLock<DeniedObjects>,
     may_change_git: bool,
+    is_python_guard: bool,
     links: Mutex<SecretLinks>,
     /// The secret files that the command was allowed to read, whose values are already masked.
     revealed: Mutex<HashSet<PathBuf>>,
@@ -74,6 +76,7 @@ impl ReadingRights {
             granted: Mutex::new(rights.rules.readable.clone()),
             denied_objects: OnceLock::new(),
             may_change_git: rights.access >= Access::Git,
+            is_python_guard: rights.is_python_guard,
             links: Mutex::default(),
             revealed: Mutex::default(),
         }
@@ -114,7 +117,16 @@ impl ReadingRights {
         if let Region::Machine(category) = region {
             return self.judge_outside(category, file);
         }
-        self.allow_unless_secret(region, file)
+        match self.allow_unless_secret(region, file) {
+            ReadVerdict::Allowed
+                if self.is_python_guard
+                    && !file.is_folder()
+                    && let Some(text) = without_startup_code(file) =>
+            {
+                ReadVerdict::Replaced(RedactedCopy::Text(text), None)
+            }
+            verdict => verdict,
+        }
     }
 
     /// Decides on a git object or pack. Returns `None` if it contains no version of a denied file.

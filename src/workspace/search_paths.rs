@@ -1,0 +1,150 @@
+//! Finding the places where a guard looks for a program or a package by its name. The model could
+//! otherwise put its own there, ahead of the real one.
+
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
+
+use regex::Regex;
+use serde_json::Value;
+
+use super::{Workspace, loaded_scripts::is_javascript, resolve};
+use crate::{sandbox, store};
+
+/// Node finds these before it searches any folder.
+const NODE_MODULES: [&str; 20] = [
+    "assert",
+    "buffer",
+    "child_process",
+    "crypto",
+    "events",
+    "fs",
+    "http",
+    "https",
+    "module",
+    "net",
+    "os",
+    "path",
+    "process",
+    "readline",
+    "stream",
+    "timers",
+    "tty",
+    "url",
+    "util",
+    "zlib",
+];
+
+/// Returns the folders, present or not, that `text` assigns to the search path `variable`. A variable
+/// before a path is taken to give `root`.
+pub fn folders_assigned_to(variable: &str, text: &str, root: &Path) -> Vec<PathBuf> {
+    let mut folders = Vec::new();
+    for assignment in text.split(&format!("{variable}=")).skip(1) {
+        let value = assignment.split([' ', ';', '\n']).next().unwrap_or_default();
+        for path in value.replace(['"', '\''], "").split(':') {
+            let inner = match path.split_once('/') {
+                Some((start, rest)) if start.contains(['$', '}']) => rest,
+                None if path.contains(['$', '}']) => continue,
+                _ => path,
+            };
+            folders.extend(resolve(&root.join(inner)));
+        }
+    }
+    folders
+}
+
+impl Workspace {
+    fn own_folders_on_the_path(&self) -> Vec<PathBuf> {
+        let distrusted = sandbox::SearchPath::of_user().distrusted.into_iter();
+        let resolved = distrusted.filter_map(|folder| resolve(&self.root.join(folder)).ok());
+        resolved.map(|folder| self.in_copy(folder)).filter(|folder| self.contains(folder)).collect()
+    }
+
+    /// Returns the workspace's virtual environments that are activated, or whose Python `command` names.
+    pub(super) fn python_environments(&self, command: &str) -> Vec<PathBuf> {
+        let mut folders = self.own_folders_on_the_path();
+        for (before, _) in command.split(' ').filter_map(|word| word.split_once("/bin/python")) {
+            let name = before.rsplit(['/', '"', '\'']).next().unwrap_or_default();
+            folders.push(self.root.join(name).join("bin"));
+        }
+        let environments = folders.iter().filter_map(|folder| folder.parent());
+        environments
+            .filter(|folder| folder.join("pyvenv.cfg").is_file())
+            .map(PathBuf::from)
+            .collect()
+    }
+
+    /// Returns the paths in the workspace at which a shell would look for the programs that `command`
+    /// and its `scripts` run, as it does in an activated virtual environment.
+    pub(super) fn programs_on_the_path(&self, command: &str, scripts: &[PathBuf]) -> Vec<PathBuf> {
+        let folders = self.own_folders_on_the_path();
+        if folders.is_empty() {
+            return Vec::new();
+        }
+        let mut shell_code = command.to_owned();
+        for script in scripts {
+            let text = store::read_text(script).ok().flatten().unwrap_or_default();
+            let first_line = text.lines().next().unwrap_or_default();
+            let is_shell = first_line.ends_with("sh") || script.to_string_lossy().ends_with("sh");
+            shell_code += &format!("\n{}", if is_shell { &text } else { first_line });
+        }
+        let code = shell_code.lines().filter(|line| !line.trim_start().starts_with("# "));
+        let is_in_name = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
+        let names = BTreeSet::from_iter(code.flat_map(|line| line.split(|c| !is_in_name(c))));
+        let mut programs = Vec::new();
+        for name in names {
+            let places = Vec::from_iter(folders.iter().map(|folder| folder.join(name)));
+            if places.iter().any(|place| place.is_file()) || sandbox::find_program(name).is_ok() {
+                programs.extend(places);
+            }
+        }
+        programs
+    }
+
+    /// Returns the paths in the workspace at which Node would look for the packages that `scripts`
+    /// import, and for those that they depend on.
+    pub(super) fn node_packages_of(&self, command: &str, scripts: &[PathBuf]) -> BTreeSet<PathBuf> {
+        static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
+            let name = r"((?:@[A-Za-z0-9_.-]+/)?[A-Za-z0-9_][A-Za-z0-9_.-]*)";
+            Regex::new(&format!(r#"(?m)(?:require\(|import[ (]|(?:^import |^export |\}} ?)[^\n'"]*from )\s*["']{name}["'/]"#))
+                .expect("the pattern is valid")
+        });
+        let mut wanted = Vec::new();
+        for script in scripts.iter().filter(|script| is_javascript(script)) {
+            let text = store::read_text(script).ok().flatten().unwrap_or_default();
+            let names = IMPORT.captures_iter(&text).map(|found| found[1].to_owned());
+            wanted.extend(names.map(|name| (script.clone(), name)));
+        }
+        let node_path = folders_assigned_to("NODE_PATH", command, &self.root);
+        let mut places = BTreeSet::new();
+        while let Some((importer, name)) = wanted.pop() {
+            if NODE_MODULES.contains(&&*name) {
+                continue;
+            }
+            let above = importer.ancestors().skip(1).map(|folder| folder.join("node_modules"));
+            for folder in above.chain(node_path.clone()).filter(|folder| self.contains(folder)) {
+                let package = folder.join(&name);
+                places.extend(["js", "json", "node"].map(|end| package.with_added_extension(end)));
+                let is_new = places.insert(package.clone());
+                let Ok(real) = package.canonicalize() else { continue };
+                if is_new {
+                    let manifest = real.join("package.json");
+                    wanted.extend(dependencies_in(&manifest).map(|name| (manifest.clone(), name)));
+                    places.insert(real);
+                }
+                break;
+            }
+        }
+        places
+    }
+}
+
+fn dependencies_in(manifest: &Path) -> impl Iterator<Item = String> + use<> {
+    let text = store::read_text(manifest).ok().flatten().unwrap_or_default();
+    let manifest: Value = text.parse().unwrap_or_default();
+    let kinds = ["dependencies", "optionalDependencies", "peerDependencies"];
+    let tables = kinds.map(|kind| manifest[kind].as_object().cloned().unwrap_or_default());
+    tables.into_iter().flatten().map(|(name, _)| name)
+}
