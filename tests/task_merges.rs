@@ -430,3 +430,32 @@ fn attempts_are_bound_by_the_flags_of_their_run() {
         .exits(1);
     assert_eq!(run.json()["attempts"][0]["change"]["files"], 0);
 }
+
+#[test]
+fn a_task_has_its_size_in_the_list_after_its_apply_is_undone() {
+    let world = after_task("echo task > a", []);
+    for command in [&["tasks", "apply", "t"][..], &["tasks", "update", "t"], &["undo"]] {
+        world.weir(command).exits(0);
+    }
+    assert_eq!(world.tasks()[0]["change"]["files"], 1);
+}
+
+#[test]
+fn dropping_runs_no_program_that_a_tasks_repository_names_for_fetching() {
+    let world = after_task("true", []);
+    let (copy, marker) = (world.copy_of("t"), world.top.join("ran"));
+    let copy = copy.to_str().unwrap();
+    let fetcher = format!("touch {}; false", marker.display());
+    for (key, value) in [
+        ("remote.origin.url", &*world.top.to_string_lossy()),
+        ("remote.origin.uploadpack", &fetcher),
+        ("remote.origin.promisor", "true"),
+    ] {
+        world.git(&["-C", copy, "config", key, value]);
+    }
+    fs::write(format!("{copy}/.git/HEAD"), "1".repeat(40) + "\n").unwrap();
+    world.weir(&["tasks", "drop", "t"]).exits(3);
+    assert!(!marker.exists());
+    world.program("git", &["-C", copy, "diff", "--cached"]).output().unwrap();
+    assert!(marker.exists(), "git by itself does fetch");
+}

@@ -44,22 +44,18 @@ def fill(folder: Path, count: int, size: int) -> None:
         (inner / f"{number}.js").write_bytes(f"// {number:>12}\n".encode() * (size // 16))
 
 
-def worktree_seconds(top: Path) -> float:
+def worktree_seconds(top: Path, name: str) -> float:
     started = time.monotonic()
-    git(top, "worktree", "add", "-q", "--detach", "../worktree")
-    subprocess.run(["cp", "-a", "node_modules", "target", "../worktree"], cwd=top / "work", check=True)
-    seconds = time.monotonic() - started
-    git(top, "worktree", "remove", "--force", "../worktree")
-    return seconds
+    git(top, "worktree", "add", "-q", "--detach", f"../{name}")
+    subprocess.run(["cp", "-a", "node_modules", "target", f"../{name}"], cwd=top / "work", check=True)
+    return time.monotonic() - started
 
 
-def task_seconds(top: Path) -> float:
+def task_seconds(top: Path, name: str) -> float:
     """From starting weir until the model has the result of the task's first command."""
     requests: list[float] = []
     started = time.monotonic()
-    turn(top, [("run_shell", {"command": "true"})], meanwhile=lambda: requests.append(time.monotonic()), flags=("--worktree", "bench"))
-    drop = [os.environ["WEIR"], "--config", str(top / "config.yaml"), "tasks", "drop", "bench"]
-    subprocess.run(drop, cwd=top / "work", env=environment(top), check=True, stdout=subprocess.DEVNULL)
+    turn(top, [("run_shell", {"command": "true"})], meanwhile=lambda: requests.append(time.monotonic()), flags=("--worktree", name))
     return requests[1] - started
 
 
@@ -75,11 +71,12 @@ def start(shape: str) -> None:
         # The sandbox's self-test runs once for each machine.
         turn(top, [("run_shell", {"command": "true"})])
         ours, theirs = [], []
-        for _ in range(RUNS):
+        # Every copy is kept, because ext4 can be slow to create files just after many were deleted.
+        for run in range(RUNS):
             os.sync()
-            ours.append(task_seconds(top))
+            ours.append(task_seconds(top, f"task-{run}"))
             os.sync()
-            theirs.append(worktree_seconds(top))
+            theirs.append(worktree_seconds(top, f"worktree-{run}"))
         files = int(sum(count for count, _ in folders.values()) * SCALE)
         megabytes = sum(count * size for name, (count, size) in folders.items() if name != "src") * SCALE / 1e6
         print(f"a task's first command, {files} files, {megabytes:.0f} MB ignored, {shape}:")

@@ -7,7 +7,10 @@ use std::{
 };
 
 use super::{NAME_PUNCTUATION, Skill, SkillLocation, Skills, number_arguments_from_zero};
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    store,
+};
 
 const MAX_PER_FOLDER: usize = 1000;
 /// How deep commands and skills may be in subfolders.
@@ -224,10 +227,12 @@ fn name_from(file_name: &str) -> String {
 
 /// Reads a file, unless it is a link to somewhere outside `within`.
 pub fn read_within(file: &Path, within: &Path) -> Result<String> {
-    Ok(crate::store::read_text(&resolve(file, within)?)?.unwrap_or_default())
+    Ok(store::read_text(&resolve(file, within)?)?.unwrap_or_default())
 }
 
 fn resolve(path: &Path, within: &Path) -> Result<PathBuf> {
-    let real = path.canonicalize().ok().filter(|real| real.starts_with(within));
+    let real =
+        if store::is_free_of_links(path) { Some(path.into()) } else { path.canonicalize().ok() };
+    let real = real.filter(|real| real.starts_with(within));
     real.ok_or_else(|| Error::usage("it is a link that leads out of the workspace"))
 }

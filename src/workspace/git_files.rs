@@ -87,6 +87,9 @@ impl GitFiles {
 /// Returns the resolved `path` and each link on the way to it, since any of those links could be
 /// swapped for another.
 pub fn with_links(path: &Path) -> Vec<PathBuf> {
+    if crate::store::is_free_of_links(path) {
+        return vec![path.components().collect()];
+    }
     let links = path.ancestors().filter(|step| step.is_symlink());
     let links =
         links.filter_map(|link| Some(resolve(link.parent()?).ok()?.join(link.file_name()?)));

@@ -9,6 +9,9 @@ const MAX_LINKS: usize = 40;
 
 /// Returns the absolute `path` with every link, `.` and `..` resolved, including dangling links.
 pub fn resolve(path: &Path) -> io::Result<PathBuf> {
+    if crate::store::is_free_of_links(path) {
+        return Ok(path.components().collect());
+    }
     // On a file system that ignores case, only this gives the names as they are stored.
     if let Ok(real) = path.canonicalize() {
         return Ok(real);

@@ -13,12 +13,22 @@ use crate::{
 };
 
 /// Lists every task. One whose journal cannot be read gets a warning, and does not hide the others.
-pub(super) fn list(conversation: &Conversation, store: &TaskStore, given_in: GivenIn) -> Report {
+pub(super) async fn list(
+    conversation: &Conversation,
+    store: &TaskStore,
+    given_in: GivenIn,
+) -> Report {
     let mut summaries = Vec::new();
     let mut warnings = Report::default();
     for task in store.all() {
         match task.summary() {
-            Ok(summary) => summaries.push(summary),
+            Ok(mut summary) => {
+                let has_ended = matches!(summary.state, TaskState::Done | TaskState::Applied);
+                if has_ended && summary.change.is_none() {
+                    summary.change = super::off_thread(move || task.size_of_change()).await.ok();
+                }
+                summaries.push(summary)
+            }
             Err(error) => {
                 warnings = warnings.then(turn::warning(&format!("task {}: {error}", task.name)))
             }

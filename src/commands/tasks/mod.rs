@@ -56,7 +56,7 @@ pub async fn run(
 ) -> Result<(Report, Outcome)> {
     let store = store(conversation)?;
     let report = match verb {
-        TaskVerb::List => list::list(conversation, &store, given_in),
+        TaskVerb::List => list::list(conversation, &store, given_in).await,
         TaskVerb::Show { name } => transcript(conversation, &store.find(name)?)?,
         TaskVerb::Diff { name, path } => {
             show_diff(conversation, store.find(name)?, path.as_deref(), given_in).await?

@@ -180,11 +180,9 @@ impl Task {
         }
         Ok(list.finish())
     }
-}
 
-impl ClaimedTask {
-    /// Measures the task's change, and records its size for the list of tasks.
-    pub fn measure(&self) -> Result<ChangeSize> {
+    /// Measures the task's change.
+    pub fn size_of_change(&self) -> Result<ChangeSize> {
         let task = self.find_changes()?;
         let request = DiffRequest { only: None, max_lines: 0, rules: PathRules::default() };
         let files = self.diff_of(&task, &request)?;
@@ -192,12 +190,19 @@ impl ClaimedTask {
             && !IgnoredChanges::find(&task, &self.original)
                 .map_err(|error| self.failure("find the changes of", error))?
                 .is_empty();
-        let size = ChangeSize {
+        Ok(ChangeSize {
             files: files.len(),
             only_ignored,
             added: files.iter().map(|file| file.added).sum(),
             removed: files.iter().map(|file| file.removed).sum(),
-        };
+        })
+    }
+}
+
+impl ClaimedTask {
+    /// Measures the task's change, and records its size for the list of tasks.
+    pub fn measure(&self) -> Result<ChangeSize> {
+        let size = self.size_of_change()?;
         self.record(&TaskRecord::Measured { size }).map(|()| size)
     }
 }
