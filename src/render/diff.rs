@@ -108,7 +108,15 @@ fn highlight_changed_words(line: &str, other: &str, tone: Tone) -> Option<Vec<(T
         .filter(|change| change.tag() == ChangeTag::Equal && is_word(&change.value()));
     let is_alike =
         kept.count() * 4 > line.iter().chain(&other).filter(|word| is_word(word)).count();
-    is_alike.then(|| diff.iter_all_changes().filter_map(piece).collect())
+    let mut pieces = Vec::from_iter(diff.iter_all_changes().filter_map(piece));
+    // The space after new words only keeps them apart from the old ones.
+    for index in 1..pieces.len().saturating_sub(1) {
+        let [before, own, after] = [index - 1, index, index + 1].map(|at| pieces[at].0);
+        if pieces[index].1 == " " && [before, own, after] == [changed, changed, tone] {
+            pieces[index].0 = tone;
+        }
+    }
+    is_alike.then_some(pieces)
 }
 
 #[cfg(test)]

@@ -122,9 +122,9 @@ impl ChoiceList {
         for (index, ListedChoice { sentence, detail, .. }) in self.choices.iter().enumerate() {
             let (mark, style) =
                 if index == selected { ("❯ ", style::STRONG) } else { ("  ", style::PLAIN) };
-            let fits_beside = sentence.width() + detail.width() + 7 <= width;
+            let fits_beside = sentence.width() + detail.width() + 8 <= width;
             let beside = if fits_beside && !detail.is_empty() {
-                format!("  {detail}")
+                format!(" ({detail})")
             } else {
                 String::new()
             };

@@ -47,6 +47,7 @@ impl DiffPainter {
             }
         };
         let para = Paragraph::new(with_changed_words(coloured, words))
+            .with_hanging_indent()
             .prefixed(sign, sign_style)
             .prefixed(number, style::FAINT);
         Some(fill.into_iter().fold(para, Paragraph::filled))

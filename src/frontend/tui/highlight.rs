@@ -22,10 +22,10 @@ static LANGUAGES: LazyLock<SyntaxSet> = LazyLock::new(two_face::syntax::extra_ne
 /// The style for each kind of TextMate scope. The first match is used.
 const STYLES: [(&[&str], Style); 7] = [
     (&["comment"], style::FAINT),
-    (&["keyword.operator", "meta.generic-name"], style::PLAIN),
+    (&["keyword.operator", "meta.interpolation"], style::PLAIN),
     (&["keyword", "storage", "entity.name.tag", "markup.heading", "meta.diff"], style::KEYWORD),
     (&["string", "markup.inserted"], style::GOOD),
-    (&["constant", "entity.other.attribute-name"], style::WARN),
+    (&["constant", "entity.other.attribute-name", "variable.language"], style::WARN),
     (&["entity", "support", "variable.function"], style::ACCENT),
     (&["markup.deleted"], style::BAD),
 ];
@@ -118,6 +118,16 @@ mod tests {
         assert_eq!(
             [style(0, "let"), style(0, "日本"), style(1, "*/"), style(1, "42")],
             [style::KEYWORD, style::GOOD, style::FAINT, style::WARN]
+        );
+    }
+
+    #[test]
+    fn a_function_is_coloured_where_it_is_defined_and_called() {
+        let pieces = Highlighter::new("py").line("def total(self): return tax(self, f'{price}')");
+        let style = |text: &str| pieces.iter().find(|piece| piece.content == text).unwrap().style;
+        assert_eq!(
+            [style("total"), style("tax"), style("price")],
+            [style::ACCENT, style::ACCENT, style::PLAIN]
         );
     }
 

@@ -105,6 +105,20 @@ impl Paragraph {
         self
     }
 
+    /// Makes the text's own indentation part of the prefix, so that later rows are indented too.
+    pub fn with_hanging_indent(mut self) -> Self {
+        let blank = self.body.iter().take_while(|piece| piece.content.trim().is_empty()).count();
+        if blank < self.body.len() {
+            self.prefix.extend(self.body.drain(..blank));
+            let first = &mut self.body[0];
+            let text = first.content.trim_start().to_owned();
+            self.prefix
+                .push(piece(&first.content[..first.content.len() - text.len()], first.style));
+            first.content = text.into();
+        }
+        self
+    }
+
     /// Gives each of its rows this background.
     pub fn filled(self, colour: Color) -> Self {
         Self { fill: Some(colour), ..self }
@@ -180,7 +194,7 @@ impl Paragraph {
             let mut pieces = if rows.is_empty() {
                 prefix.to_vec()
             } else {
-                prefix.iter().map(continuation).collect()
+                prefix.iter().map(|above| continuation(above, self.fill.is_some())).collect()
             };
             for run in now.chunk_by(|a, b| a.1 == b.1) {
                 pieces.push(piece(String::from_iter(run.iter().map(|(cell, _)| *cell)), run[0].1));
@@ -239,9 +253,11 @@ fn first_row<'a, 'b>(cells: Cells<'a, 'b>, room: usize) -> (Cells<'a, 'b>, Cells
     }
 }
 
-/// Returns what stands under a piece of a prefix in the later rows: a bar goes on, and the rest is blank.
-fn continuation(above: &Piece) -> Piece {
-    if above.content.trim() == "│" {
+/// Returns what stands under a piece of a prefix in the later rows: a bar goes on, as does the sign of
+/// a diff's tinted row, and the rest is blank.
+fn continuation(above: &Piece, is_tinted: bool) -> Piece {
+    let mark = above.content.trim();
+    if mark == "│" || is_tinted && ["+", "-"].contains(&mark) {
         above.clone()
     } else {
         piece(" ".repeat(above.content.width()), style::PLAIN)
