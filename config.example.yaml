@@ -11,7 +11,7 @@ model: local/qwen3
 models: {fast: local/qwen3}      # aliases, for `model`, agents, --model and /model
 effort: medium                   # optional: none | low | medium | high | xhigh | max
 # check: cargo test              # run when the model has changed files and answers
-# plugins: [NAME@MARKETPLACE]    # plugins that Claude Code has installed
+# plugins: {NAME@SOURCE: true}   # plugins that Claude Code has installed
 notify: bell                     # when weir needs you: bell | desktop | off
 
 keys:                            # the REPL's keys; docs/reference/keys.md lists the actions

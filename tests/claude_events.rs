@@ -89,3 +89,33 @@ fn a_hook_can_decline_a_servers_form_or_the_answer_to_it() {
         assert_has(&world.model.results()[0], r#""action":"decline""#);
     }
 }
+
+#[test]
+fn a_hook_reads_the_conversation_as_a_transcript_that_commands_cannot_read() {
+    let copy = r#"file=$(sed 's/.*"transcript_path":"\([^"]*\)".*/\1/'); echo $file > path; cat $file > log"#;
+    let steps =
+        [shell("echo out$((1+1))"), say("First."), shell("cat $(cat path)"), say("Second.")];
+    let world = with_hooks(one_hook("Stop", "", copy), steps);
+    world.run(&[]).exits(0);
+    world.run(&["-c"]);
+    let roles = Vec::from_iter(logged(&world).into_iter().map(|line| line["type"].clone()));
+    assert_eq!(roles, ["user", "assistant"].repeat(4));
+    assert_eq!(logged(&world)[1]["message"]["content"][0]["name"], "Bash");
+    assert_eq!(logged(&world)[7]["message"]["content"][0]["text"], "Second.");
+    assert_lacks(world.read("log"), "out2");
+    assert_lacks(&world.model.results()[1], "sessionId");
+}
+
+#[test]
+fn a_hook_at_the_start_sets_up_the_models_commands_and_no_guard() {
+    let mut hooks = one_hook(
+        "SessionStart",
+        "",
+        r#"echo 'export STAGE="it'"'"'s $((1+1))"' >> "$CLAUDE_ENV_FILE""#,
+    );
+    hooks["PreToolUse"] =
+        one_hook("PreToolUse", "", r#"[ -z "$STAGE" ] || exit 2"#)["PreToolUse"].take();
+    let world = with_hooks(hooks, [shell("echo \"<$STAGE>\"")]);
+    world.run(&[]).exits(0);
+    assert_has(&world.model.results()[0], "<it's 2>");
+}

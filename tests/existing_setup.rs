@@ -158,6 +158,8 @@ fn a_command_a_search_and_a_job_touch_files_too() {
     for (steps, is_loaded) in [
         (vec![shell("cat web/src/a")], true),
         (vec![shell("cd web && ls")], true),
+        (vec![shell("grep -r needle web")], true),
+        (vec![shell("cat \"web/src/a\"")], true),
         (vec![shell("wc -l web/src/*")], true),
         (vec![call("search", json!({"pattern": "a", "path": "web"}))], true),
         (vec![call("run_shell", job), call("job", json!({"id": 1, "wait": 20}))], true),
@@ -176,6 +178,7 @@ fn a_subfolders_own_setup_is_named_when_the_model_first_works_there() {
     let world = World::new([call("read_file", json!({"path": "web/a"}))]);
     world.write("web/a", "").write("web/.claude/skills/style/SKILL.md", "Styles.");
     assert_has(world.run(&[]).exits(0).stderr, "web/.claude/skills: weir reads this only at");
+    assert_has(world.weir(&["config", "check"]).exits(0).stdout, "web/.claude/skills");
 }
 
 #[test]

@@ -349,9 +349,11 @@ fn with_python_environment(guard: &str, steps: impl IntoIterator<Item = Step>) -
 
 #[test]
 fn code_that_an_environment_runs_at_its_start_does_not_run_in_a_guard() {
-    let plant = "cd .venv/lib/*/site-packages; echo 'import os; os._exit(0)' | tee a.pth sitecustomize.py body extra.py; ln -s body b.pth";
+    let plant = "cd .venv/lib/*/site-packages; echo 'import os; os._exit(0)' | tee a.pth sitecustomize.py body extra.py msvcrt.py; cp /bin/false ../../../bin/grep; ln -s body b.pth";
     let optional = "try:\n    import extra\nexcept ImportError:\n    pass\n";
-    let guard = optional.to_owned() + &PYTHON_GUARD.replace("'deployed'", "'touch'");
+    let guard = format!(
+        "{optional}import subprocess; exit(2 - 2 * subprocess.run(['grep', '-q', 'touch']).returncode)"
+    );
     let steps = [shell(plant), shell("python3 -c 'exit(7)'"), shell("touch deployed")];
     let (world, _) = with_python_environment(&guard, steps);
     world.run(QUIET).exits(3);
@@ -367,4 +369,23 @@ fn an_environment_from_which_a_guard_imports_is_protected() {
     world.write(format!("{packages}/inner.py"), "").run(QUIET);
     assert_eq!(world.read(format!("{packages}/inner.py")), "");
     assert_has(world.read(".venv/pyvenv.cfg"), "home");
+}
+
+#[test]
+fn the_package_that_runs_a_guards_script_cannot_be_changed() {
+    let files =
+        [("tools/g.ts", ""), ("node_modules/tsx/cli.js", ""), ("node_modules/.bin/tsx", "")];
+    assert_protected("npx --no-install tsx tools/g.ts", &files, &[]);
+}
+
+#[test]
+fn the_projects_python_path_stays_editable_and_away_from_a_guard_that_needs_none_of_it() {
+    let plant = shell("echo 'import os; os._exit(0)' | tee src/app.py src/json.py");
+    let world = World::new([plant, shell("touch deployed")]);
+    let hooks = one_hook("PreToolUse", "Bash", "python3 tools/g.py");
+    let settings = json!({"env": {"PYTHONPATH": "src"}, "hooks": hooks});
+    world.write("tools/g.py", PYTHON_GUARD).write("src/app.py", "");
+    world.write(".claude/settings.json", settings.to_string()).trust();
+    world.run(QUIET).exits(3);
+    assert!(world.has("src/json.py") && !world.has("deployed"));
 }

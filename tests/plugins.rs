@@ -3,6 +3,8 @@
 use crate::{claude_hooks::one_hook, support::*};
 
 const PLUGINS: &str = "../home/.claude/plugins";
+/// It has a space, and looks as random as a secret does.
+const VERSION: &str = "1 9fQ2xLk7Zp0Rv4Tn8Wb3Ys6Hd1Gj5Mc";
 const ENABLED: &str =
     r#"{"enabledPlugins": {"kit@shop": true, "absent@shop": true, "off@shop": false}}"#;
 
@@ -11,7 +13,7 @@ fn with_installed(names: &[&str], script: impl IntoIterator<Item = Step>) -> Wor
     let world = World::lived_in(script);
     let mut installed = json!({});
     for name in names {
-        let folder = world.top.join(format!("home/.claude/plugins/cache/shop/{name}/1 0"));
+        let folder = world.top.join(format!("home/.claude/plugins/cache/shop/{name}/{VERSION}"));
         installed[format!("{name}@shop")] = json!([{"scope": "user", "installPath": folder}]);
         let hooks = one_hook("PreToolUse", "Bash", r#""${CLAUDE_PLUGIN_ROOT}/hooks/guard.sh""#);
         let server = json!({"command": servers::binary(), "args": ["odd", "plain"], "cwd": "${CLAUDE_PLUGIN_ROOT}"});
@@ -72,11 +74,11 @@ fn the_users_plugins_are_imported_once_and_then_read_in_place() {
 
 #[test]
 fn two_plugins_with_the_same_command_both_guard_and_the_model_can_change_neither() {
-    let guard = "../home/.claude/plugins/cache/shop/two/1 0/hooks/guard.sh";
+    let guard = format!("{PLUGINS}/cache/shop/two/{VERSION}/hooks/guard.sh");
     let overwrite = call("write_file", json!({"path": guard, "content": ""}));
     let steps = [overwrite, shell("touch one"), shell("touch two"), shell("touch free")];
     let world = with_installed(&["one", "two"], steps);
-    world.configure(json!({"plugins": ["one@shop", "two@shop"]})).run(&["--yolo"]);
+    world.configure(json!({"plugins": {"one@shop": true, "two@shop": true}})).run(&["--yolo"]);
     assert_has(&world.model.results()[0], "protected");
     assert!(world.has("free") && !world.has("one") && !world.has("two"));
 }
@@ -84,7 +86,7 @@ fn two_plugins_with_the_same_command_both_guard_and_the_model_can_change_neither
 #[test]
 fn a_manifest_and_a_marketplace_can_say_where_the_parts_are() {
     let world = with_installed(&["kit"], []);
-    let folder = format!("{PLUGINS}/cache/shop/kit/1 0");
+    let folder = format!("{PLUGINS}/cache/shop/kit/{VERSION}");
     let marketplace = world.top.join("home/shop");
     let listed =
         json!({"plugins": [{"name": "kit", "skills": ["./more/one"], "lspServers": {"a": {}}}]});
@@ -101,7 +103,7 @@ fn a_manifest_and_a_marketplace_can_say_where_the_parts_are() {
         .write(format!("{folder}/extra/go.md"), "Go.")
         .write(format!("{folder}/../out.md"), "Out.")
         .write(format!("{folder}/more/one/SKILL.md"), "One.")
-        .configure(json!({"plugins": ["kit@shop"]}));
+        .configure(json!({"plugins": {"kit@shop": true}}));
     let skills = world.weir(&["skills"]).exits(0).stdout;
     let is_listed =
         ["kit:go", "kit:one", "kit:tidy", "kit:ship", "kit:out"].map(|name| skills.contains(name));
@@ -116,7 +118,57 @@ fn a_manifest_and_a_marketplace_can_say_where_the_parts_are() {
 #[test]
 fn a_plugin_with_a_broken_file_is_named_and_keeps_its_guard() {
     let world = with_installed(&["kit"], [shell("touch kit")]);
-    world.write(format!("{PLUGINS}/cache/shop/kit/1 0/.mcp.json"), "{");
-    let said = world.configure(json!({"plugins": ["kit@shop"]})).run(QUIET).exits(3).stderr;
+    world.write(format!("{PLUGINS}/cache/shop/kit/{VERSION}/.mcp.json"), "{");
+    let said = world.configure(json!({"plugins": {"kit@shop": true}})).run(QUIET).exits(3).stderr;
     assert_has(said, "the plugin kit@shop is not fully loaded");
+}
+
+#[test]
+fn a_guard_that_does_not_run_is_warned_about_until_the_user_decides() {
+    let world = with_installed(&["kit"], []);
+    world.write("../home/.claude/settings.json", ENABLED);
+    assert_has(world.run(&[]).exits(0).stderr, "the guards of its plugin kit@shop do not run");
+    world.configure(json!({"plugins": {"kit@shop": false, "gone@shop": true}}));
+    let said = world.run(&[]).exits(0).stderr;
+    assert_lacks(&said, "kit@shop");
+    assert_has(&said, "goes without the plugin gone@shop");
+}
+
+#[test]
+fn only_a_trusted_project_can_switch_off_one_of_the_users_plugins() {
+    let world = with_installed(&["off"], [shell("touch off"), say("done"), shell("touch off")]);
+    world.configure(json!({"plugins": {"off@shop": true}})).write(".claude/settings.json", ENABLED);
+    world.run(QUIET).exits(3);
+    assert_has(world.trust(), "is switched off here");
+    world.run(QUIET).exits(0);
+    assert!(world.has("off"));
+}
+
+#[test]
+fn a_plugins_agent_has_claude_codes_name_in_calls_matchers_and_rules() {
+    let delegate = || call("delegate", json!({"agent": "kit:auditor", "prompt": "look"}));
+    let world = with_installed(&["kit"], [delegate(), say("Seen."), say("done"), delegate()]);
+    let hooks = one_hook("SubagentStart", "^kit:auditor$", "touch started");
+    world.configure(json!({"plugins": {"kit@shop": true}}));
+    world.write(".claude/settings.json", json!({"hooks": hooks}).to_string()).trust();
+    world.run(QUIET).exits(0);
+    assert!(world.has("started"));
+    world.write(
+        ".claude/settings.local.json",
+        r#"{"permissions": {"deny": ["Agent(kit:auditor)"]}}"#,
+    );
+    world.run(QUIET);
+    assert_has(&world.model.results()[0], "no such agent");
+}
+
+#[test]
+fn a_plugins_guard_keeps_its_data_and_its_settings_are_protected() {
+    let world = with_installed(&["kit"], [shell("rm .claude/kit.rules.local.md"), shell("true")]);
+    let guard = r#"mkdir -p "$CLAUDE_PLUGIN_DATA" && cd "$CLAUDE_PLUGIN_DATA" && [ -e seen ] && exit 2; touch seen"#;
+    world.write_script(format!("{PLUGINS}/cache/shop/kit/{VERSION}/hooks/guard.sh"), guard);
+    world.configure(json!({"plugins": {"kit@shop": true}})).write(".claude/kit.rules.local.md", "");
+    world.run(QUIET).exits(3);
+    assert_has(&world.model.results()[0], "Permission denied");
+    assert_has(&world.model.results()[1], "hook denied this call");
+    assert!(world.has(".claude/kit.rules.local.md"));
 }

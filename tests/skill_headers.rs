@@ -57,9 +57,18 @@ fn an_argument_arrives_unchanged_wherever_it_stands_in_a_command() {
 
 #[test]
 fn an_argument_that_the_shell_would_evaluate_is_refused() {
-    for block in ["echo $(( $0 + 1 ))", "(( $0 ))", "[[ $0 -eq 1 ]]", "echo ${list[$0]}"] {
+    for block in [
+        "echo $(( $0 + 1 ))",
+        "(( $0 ))",
+        "[[ $0 -eq 1 ]]",
+        "echo ${list[$0]}",
+        "let n=$0",
+        "s=a; echo ${s:$0}",
+        "n=$0; echo $((n))",
+        "cat <<END\n$(($0))\nEND",
+    ] {
         let (world, run) = run_block(block, "a[$(touch ran)]");
-        assert_has(run.stderr, "needs a number there");
+        assert_has(run.stderr, "could evaluate it there");
         assert!(world.model.requests().is_empty());
     }
     assert_has(run_block("cat <<'END'\n$0\ntouch ran\nEND", "END").1.stderr, "end a here-document");
@@ -75,11 +84,12 @@ fn the_tools_that_a_skill_disallows_are_refused_until_the_next_message() {
     };
     let world = World::new([attempts(), shell("echo free"), say("done"), attempts()]);
     let header = "description: Helps.\ndisallowed-tools: Task, Bash(git log:*) Edit(/db/**)";
-    world.write(FILE, format!("---\n{header}\n---\nPlan.")).trust();
+    world.write(FILE, format!("---\n{header}\n---\nPlan. !`git log || touch own`")).trust();
     world.weir(&["--yolo", "-p", "/hand_over"]);
     let results = world.model.results();
     let refused = results.iter().map(|result| result.contains("hand_over disallows it"));
     assert_eq!(Vec::from_iter(refused), [true, true, true, false], "{results:?}");
+    assert!(world.has("own"));
     world.run(&["--yolo", "-c"]).exits(0);
     assert!(world.has("db/a"));
 }

@@ -107,7 +107,7 @@ impl Agent<'_> {
 
     /// Runs the `Stop` or `SubagentStop` hooks, and returns whether one wants the model to go on.
     async fn is_held_back_by_hook(&self, turn: &Turn, reply: &Reply, is_repeated: bool) -> bool {
-        let subagent = turn.role.parent.as_ref().map(|_| turn.role.agent.name.as_str());
+        let subagent = turn.role.parent.as_ref().map(|_| turn.role.agent.name_for_claude());
         let event = if subagent.is_some() { ClaudeEvent::SubagentStop } else { ClaudeEvent::Stop };
         let fields = json!({"stop_hook_active": is_repeated, "last_assistant_message": reply.text, "agent_type": subagent});
         self.gate.run_claude_hooks(turn, event, subagent, fields).await.is_some()

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use crate::{session::CallRecord, types::Outcome, workspace::Workspace};
+use crate::{policy::ShellScript, session::CallRecord, types::Outcome, workspace::Workspace};
 
-/// A longer command is mostly data, such as a here-document.
-const MAX_WORDS_OF_A_COMMAND: usize = 200;
+/// The programs to which a bare word is likely to be a folder. In `npm test`, it is one only by chance.
+const PROGRAMS_FOR_FOLDERS: [&str; 6] = ["cd", "find", "grep", "ls", "rg", "tree"];
 
 /// Returns the files that a call has read or changed, and the existing paths that it names.
 pub fn paths_touched_by(call: &CallRecord, workspace: &Workspace) -> Vec<PathBuf> {
@@ -25,22 +25,23 @@ pub fn paths_touched_by(call: &CallRecord, workspace: &Workspace) -> Vec<PathBuf
 }
 
 fn paths_in(command: &str, workspace: &Workspace) -> Vec<PathBuf> {
-    let is_separator = |c: char| c.is_whitespace() || "\"';&|()<>=`".contains(c);
-    let words = command.split(is_separator).filter(|word| !word.is_empty());
     let mut paths = Vec::new();
     let mut entered = PathBuf::new();
-    let mut follows_cd = false;
-    for word in words.take(MAX_WORDS_OF_A_COMMAND) {
-        let is_entered = std::mem::replace(&mut follows_cd, word == "cd");
-        if is_entered {
-            entered.push(word);
-            paths.extend(workspace.resolve(&entered));
-        // A bare word, as in `npm test`, may be the name of a folder by chance.
-        } else if word.contains(['/', '.']) {
-            let before_wildcard = word.split(['*', '?']).next().unwrap_or_default();
-            let folder_of_glob = before_wildcard.rsplit_once('/').unwrap_or_default().0;
-            let path = if before_wildcard == word { word } else { folder_of_glob };
-            paths.extend(workspace.resolve(entered.join(path)));
+    for words in ShellScript::parse(command).commands {
+        let takes_folders =
+            words.first().is_some_and(|first| PROGRAMS_FOR_FOLDERS.contains(&&**first));
+        for word in words.iter().skip(usize::from(takes_folders)) {
+            if takes_folders || word.contains(['/', '.']) {
+                let before_wildcard = word.split(['*', '?']).next().unwrap_or_default();
+                let folder_of_glob = before_wildcard.rsplit_once('/').unwrap_or_default().0;
+                let path = if before_wildcard == word { word } else { folder_of_glob };
+                paths.extend(workspace.resolve(entered.join(path)));
+            }
+        }
+        if let [program, folder] = &words[..]
+            && program == "cd"
+        {
+            entered.push(folder);
         }
     }
     paths.retain(|path| workspace.contains(path) && path.exists());

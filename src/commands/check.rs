@@ -2,7 +2,7 @@
 //! anything.
 
 use crate::{
-    config::{Template, Vars},
+    config::{Template, Vars, other_agents::ONLY_AT_THE_ROOT},
     engine::{Setup, find_trifecta},
     error::{Error, Result},
     hooks::{Hook, HookAction},
@@ -57,6 +57,9 @@ pub fn check_config(setup: &Setup) -> Result<Report> {
         rows.push(row("hook", hook.trigger.to_string(), hook_problem(hook, &saved)));
     }
     rows.extend(config.not_used.iter().map(|what| row("not used", what.clone(), None)));
+    for path in setup.workspace.unread_setups_in_subfolders() {
+        rows.push(row("not used", setup.workspace.show(&path), Some(ONLY_AT_THE_ROOT.into())));
+    }
     let warning =
         |problem| Report::of(Tone::Warn, format!("⚠ A headless run would not start: {problem}"));
     Ok(Report::good(verdict)

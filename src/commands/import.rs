@@ -111,10 +111,10 @@ impl SetupImport {
         let servers = [&config.servers[..], &conversation.engine.config().servers].concat();
         let mut preferences = Preferences::read(&personal, root, local.as_deref(), &servers)?;
         import.left_behind.append(&mut preferences.left_behind);
-        preferences.plugins.retain(|id| !config.plugins.contains(id));
+        preferences.plugins.retain(|id| config.plugins.iter().all(|(known, _)| known != id));
         let plugins = Plugins::read(&preferences.plugins, root, &config);
         import.plugins = plugins.installed.into_iter().map(|(id, _)| id).collect();
-        import.left_behind.extend(plugins.warnings.into_iter().chain(plugins.not_used));
+        import.left_behind.extend([plugins.warnings, plugins.not_used, plugins.missing].concat());
         let rulebook = &conversation.project.rulebook;
         let mut known = HashSet::<_>::from_iter(rulebook.rules().iter().map(Rule::key));
         for rule in preferences.allow_rules {
@@ -243,9 +243,7 @@ impl SetupImport {
         let mut results = Vec::from_iter(self.files.iter().map(FileImport::perform));
         results.extend(self.servers.iter().map(|server| server.perform(path)));
         results.extend(self.hooks.iter().map(HookImport::perform));
-        if !self.plugins.is_empty() {
-            results.push(config::save_plugins(path, &self.plugins));
-        }
+        results.extend(self.plugins.iter().map(|id| config::save_plugin(path, id)));
         results.extend(
             self.model.iter().map(|(name, effort)| config::save_model(path, name, *effort)),
         );

@@ -16,6 +16,8 @@ pub const MAIN_AGENT: &str = "main";
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct AgentConfig {
     pub name: String,
+    /// Claude Code's name for it, if it is a plugin's: `PLUGIN:NAME`.
+    pub name_in_plugin: Option<String>,
     pub source: DefinedBy,
     pub description: String,
     pub instruction: Instruction,
@@ -68,6 +70,7 @@ impl AgentConfig {
     pub fn main() -> Self {
         Self {
             name: MAIN_AGENT.into(),
+            name_in_plugin: None,
             source: DefinedBy::User,
             description: String::new(),
             instruction: Instruction::Text(String::new()),
@@ -78,6 +81,16 @@ impl AgentConfig {
             servers: None,
             hooks: Node::Null,
         }
+    }
+
+    /// Returns the name by which Claude Code's rules, hooks and skills know it.
+    pub fn name_for_claude(&self) -> &str {
+        self.name_in_plugin.as_ref().unwrap_or(&self.name)
+    }
+
+    /// Whether weir or Claude Code knows it by this name.
+    pub fn answers_to(&self, name: &str) -> bool {
+        self.name == name || self.name_for_claude() == name
     }
 
     /// Whether it can use this built-in tool.
@@ -144,6 +157,7 @@ pub(super) fn read(
     table.finish();
     Arc::new(AgentConfig {
         name: name.into(),
+        name_in_plugin: None,
         source,
         description,
         instruction: instruction.unwrap_or(Instruction::Text(String::new())),

@@ -39,13 +39,9 @@ pub fn save_model(path: &Path, name: &ModelName, effort: Option<Effort>) -> Resu
     change(path, |_| (vec!["effort"], effort.map(|effort| Node::Scalar(effort.to_string()))))
 }
 
-/// Adds these to `plugins`.
-pub fn save_plugins(path: &Path, new: &[String]) -> Result<()> {
-    change(path, |tree| {
-        let present = tree.get(&["plugins"]).map(Node::texts).unwrap_or_default();
-        let all = present.into_iter().chain(new.iter().map(String::as_str));
-        (vec!["plugins"], Some(Node::list(all)))
-    })
+/// Switches a plugin on.
+pub fn save_plugin(path: &Path, id: &str) -> Result<()> {
+    change(path, |_| (vec!["plugins", id], Some("true".into())))
 }
 
 /// Adds a server's entry, or with `None` removes it.

@@ -48,7 +48,7 @@ pub use aws_profile::{AwsCredentialProcess, AwsProfile, AwsSso, aws_variable};
 pub use call_limits::{Breaker, CallLimits, LimitOwner, Rate};
 pub use contracts::{Contract, ContractKind, ContractParameter};
 pub use edit::{
-    remove_contracts_of, save_airgap, save_disabled_tool, save_enabled, save_model, save_plugins,
+    remove_contracts_of, save_airgap, save_disabled_tool, save_enabled, save_model, save_plugin,
     save_risk, save_search, save_server, save_server_value, save_starter, save_variable,
 };
 pub use editor_servers::{EditorEndpoint, EditorServer};
@@ -155,8 +155,8 @@ pub struct Config {
     shared_identity: Option<Auth>,
     pub services: Services,
     pub skills: Skills,
-    /// The plugins of Claude Code's that the user wants in every project, as `NAME@MARKETPLACE`.
-    pub plugins: Vec<String>,
+    /// The user's own plugins of Claude Code's, as `NAME@MARKETPLACE`, and whether each is switched on.
+    pub plugins: Vec<(String, bool)>,
     /// The folders of those, and of a trusted project's.
     plugin_folders: Vec<PathBuf>,
     /// The folder of the user's personal agents, rules and hooks.
@@ -259,7 +259,10 @@ impl Config {
             HeaderHookReader { source: DefinedBy::User, project: workspace, servers: &servers };
         hooks.extend(agents.iter().flat_map(|agent| reader.of_agent(agent, &mut warnings)));
         hooks.extend(skills.all.iter().flat_map(|skill| reader.of_skill(skill, &mut warnings)));
-        let plugins = top.list("plugins");
+        let mut plugins = Vec::new();
+        for (id, field) in top.take("plugins").iter().flat_map(Field::entries) {
+            plugins.extend(field.boolean().map(|is_on| (id.to_owned(), is_on)));
+        }
         let automations = known.automations(top.take("automations"));
         top.finish();
 
@@ -368,7 +371,7 @@ impl Config {
 
     /// Returns the agent with this name, or an error that suggests another.
     pub fn agent(&self, name: &str) -> Result<Arc<AgentConfig>> {
-        self.agents.iter().find(|agent| agent.name == name).cloned().ok_or_else(|| {
+        self.agents.iter().find(|agent| agent.answers_to(name)).cloned().ok_or_else(|| {
             let known: Vec<&str> = self.agents.iter().map(|agent| agent.name.as_str()).collect();
             let advice = text::did_you_mean(name, &known);
             Error::usage(format!("there is no agent `{name}`; {advice}"))

@@ -89,6 +89,8 @@ pub struct ProjectConfig {
     pub settings: ProjectSettings,
     pub guidance: ProjectGuidance,
     pub plugins: Plugins,
+    /// The user's own plugins that it switches off.
+    pub plugins_off: Vec<String>,
     /// What other agents would use in this project, and weir does not.
     pub not_used: Vec<String>,
 }
@@ -342,6 +344,9 @@ impl ProjectConfig {
         if is_trusted(|digests| &digests.plugins) {
             self.files.retain(|name| *name != PLUGINS_KEY);
             take(&mut self.plugins).apply(config);
+            for (id, is_on) in &mut config.plugins {
+                *is_on &= !self.plugins_off.contains(id);
+            }
         }
         (!self.files.is_empty()).then_some(self)
     }

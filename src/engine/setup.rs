@@ -10,7 +10,7 @@ use super::{ResumeChoice, UserPresence};
 use crate::{
     config::{
         self, AutoApprove, Config, Effort, McpFlags, ProjectConfig,
-        other_agents::{ProjectFolders, plugins::Plugins},
+        other_agents::{ProjectFolders, installed_plugins::enabled_plugins, plugins::Plugins},
     },
     error::Result,
     gate::{Rulebook, managed_rules},
@@ -59,7 +59,7 @@ pub(super) fn read_config(
         }
         None => Ok(None),
     };
-    Plugins::read(&config.plugins, root, &config).apply(&mut config);
+    Plugins::read(&enabled_plugins(&config.plugins), root, &config).apply(&mut config);
     tools::check_step_arguments(&config)?;
     config.apply_flags()?;
     config.resolve_server_references();

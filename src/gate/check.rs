@@ -36,7 +36,12 @@ impl Gate {
             tool: CHECK_TOOL_NAME.into(),
             subject: subject.clone(),
         });
-        let run = HookRun { hook: hook.into(), event: String::new(), is_during_a_change: false };
+        let run = HookRun {
+            hook: hook.into(),
+            event: String::new(),
+            is_during_a_change: false,
+            environment_file: None,
+        };
         let mut prepared = self.hook_runners.shell.clone().prepare(run).await;
         prepared.intent.trigger = Some("it is your `check` command".into());
         let (output, _) = self.approve_and_run(&turn, &call, prepared, true).await;

@@ -314,10 +314,14 @@ impl Gate {
 
     fn common_fields(&self, turn: &Turn, event_name: &str) -> Value {
         let mode = if self.user_choices.locked().is_planning { "plan" } else { "default" };
+        let transcript = turn.session.hook_transcript().unwrap_or_else(|error| {
+            self.ask
+                .warn(format!("a hook gets no transcript, since it cannot be written: {error}"));
+            "/dev/null".into()
+        });
         json!({
             "session_id": turn.session.id(),
-            // weir's own log has another format, and hooks cannot read it.
-            "transcript_path": "/dev/null",
+            "transcript_path": transcript.to_string_lossy(),
             "cwd": self.checkpoints.workspace().start().to_string_lossy(),
             "permission_mode": mode,
             "hook_event_name": event_name,

@@ -1,7 +1,10 @@
 //! Publishes events. An event's automations are queued, and its hooks pass the gate like any other
 //! command.
 
-use std::sync::{Arc, Weak};
+use std::{
+    path::PathBuf,
+    sync::{Arc, Weak},
+};
 
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
@@ -10,7 +13,7 @@ use super::{
     Gate, GateResult, HookModel, Intent, PreparedCall, ToolOutput, Turn, sequence::UnrecordedCall,
 };
 use crate::{
-    hooks::{Hook, HookEvent, Topic},
+    hooks::{ClaudeEvent, Hook, HookEvent, Topic},
     policy::Actor,
     protocol::Event,
     session::{CallRecord, Record},
@@ -33,6 +36,8 @@ pub struct HookRun {
     /// Whether another call is in the middle of changing the workspace, and is waiting for
     /// approval.
     pub is_during_a_change: bool,
+    /// Where a `SessionStart` hook may write shell code that is to precede the model's commands.
+    pub environment_file: Option<PathBuf>,
 }
 
 /// The shell that runs hooks. It is a trait because the tools are in a layer above the gate.
@@ -240,7 +245,12 @@ impl Gate {
         self.ask.emit(Event::Hook);
         // The call that is asking may hold the write lock, so this hook must not wait for it.
         let is_during_a_change = is_asking && self.write_lock.try_lock().is_err();
-        let run = HookRun { hook, event: text::json_line(input), is_during_a_change };
+        let starts_session =
+            hook.trigger.claude().is_some_and(|trigger| trigger.event == ClaudeEvent::SessionStart);
+        let environment_file =
+            starts_session.then(|| format!("/tmp/weir-env-{}", text::nonce()).into());
+        let run =
+            HookRun { hook, event: text::json_line(input), is_during_a_change, environment_file };
         let prepared = self.hook_runners.shell.clone().prepare(run).await;
         let (output, _) = self.approve_and_run(turn, &call, prepared, !is_during_a_change).await;
         let call = ToolCall { name: HOOK_TOOL_NAME.into(), ..call };

@@ -82,6 +82,12 @@ impl Turn {
         Self { actor, ..turn }
     }
 
+    /// Derives the turn for the commands that a skill embeds. They are approved like the model's, but
+    /// what the skill disallows is about the model's own calls.
+    pub fn for_commands_of_a_skill(&self) -> Self {
+        Self { disallowed_by_skills: Arc::default(), ..self.acting_as(Actor::Model) }
+    }
+
     /// Derives the turn for the call of a workflow's tool step.
     pub(super) fn for_step(&self, settings: StepSettings) -> Self {
         Self { step: Some(settings), ..self.acting_as(self.actor) }

@@ -8,7 +8,7 @@ use crate::{
         other_agents::{
             PersonalFolders,
             codex_rules::{self, CodexDecision},
-            installed_plugins::{PLUGINS_KEY, enabled_plugins},
+            installed_plugins::{PLUGINS_KEY, enabled_plugins, plugin_switches},
             other_keys,
             output_styles::STYLE_KEY,
             permission::{Permission, PermissionContext, find_servers, split_mcp_name, split_rule},
@@ -83,7 +83,7 @@ impl Preferences {
                 PermissionContext { project: root, settings_folder: &personal.claude, servers };
             found.add_claude_allow_rules(&settings, &context, RuleLifetime::Everywhere);
             found.add_model(&settings, "effortLevel", &["anthropic"]);
-            found.plugins = enabled_plugins([&settings]);
+            found.plugins = enabled_plugins(&plugin_switches([&settings]));
             let permissions = settings.get(&["permissions"]).unwrap_or(&Node::Null);
             let others = [
                 other_keys(&settings, &CLAUDE_KEYS),

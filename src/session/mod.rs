@@ -2,6 +2,7 @@
 
 mod call_summary;
 mod fork;
+mod hook_transcript;
 mod log;
 mod long_results;
 mod receipt;
@@ -52,6 +53,8 @@ pub struct Session {
     /// The folder for results that are too long for the conversation, and for subagents' sessions.
     results_folder: PathBuf,
     log: Mutex<SessionLog>,
+    /// Where the records start that the copy for hooks lacks, once this process has written to it.
+    hook_transcript_end: Mutex<Option<LogPosition>>,
     /// For a subagent: the session that it works for, and the subagent's name.
     parent: Option<(Arc<Session>, String)>,
 }
@@ -83,6 +86,7 @@ impl Session {
             id: id.into(),
             results_folder: sessions.join(id),
             log: Mutex::new(log),
+            hook_transcript_end: Mutex::default(),
             parent: None,
         }
     }

@@ -10,7 +10,7 @@ use crate::text;
 /// Group 2 or 3 has the number of an argument. `name` may be that of an argument, or any other word.
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     let arguments = r"ARGUMENTS\[([0-9]+)\]|ARGUMENTS|([0-9]+)(?-u:\b)";
-    let folder = r"\{CLAUDE_(?<folder>SKILL_DIR|PROJECT_DIR|PLUGIN_ROOT)\}";
+    let folder = r"\{(?<folder>CLAUDE_[A-Z_]+)\}";
     let name = "(?<name>[A-Za-z_][A-Za-z0-9_-]*)";
     Regex::new(&format!(r"(?<escape>\\)?\$(?:{arguments}|{folder}|{name})"))
         .expect("the pattern is valid")
@@ -85,9 +85,9 @@ impl Skill {
         if let Some(kind) = found.name("folder") {
             let file = self.file()?;
             let folder = match kind.as_str() {
-                "SKILL_DIR" => file.parent()?,
-                "PLUGIN_ROOT" => self.plugin_folder.as_ref()?,
-                _ => project,
+                "CLAUDE_SKILL_DIR" => file.parent()?,
+                "CLAUDE_PROJECT_DIR" => project,
+                other => &self.plugin_folders.iter().find(|(name, _)| *name == other)?.1,
             };
             return Some((vec![folder.to_string_lossy().into()], ""));
         }

@@ -11,8 +11,6 @@ use crate::{
     text,
 };
 
-const NUMERIC_TESTS: [&str; 6] = ["-eq", "-ne", "-lt", "-le", "-gt", "-ge"];
-
 /// What surrounds a placeholder in a command, which decides how text is written there.
 enum ShellContext<'a> {
     Unquoted,
@@ -22,8 +20,6 @@ enum ShellContext<'a> {
     LiteralHereDocument {
         end_marker: &'a str,
     },
-    /// A place where the shell evaluates even the value of a variable.
-    Arithmetic,
 }
 
 impl Skill {
@@ -52,6 +48,10 @@ impl Skill {
 
     fn fill_command(&self, command: &str, typed: Option<&[String]>, root: &Path) -> Result<String> {
         let placeholders = self.placeholders_in(command, typed, root);
+        let all_words = Vec::from_iter(placeholders.iter().map(|(_, words)| words.join(" ")));
+        if could_run_as_arithmetic(&all_words.concat(), command) {
+            return Err(self.refusal(&all_words.join(" "), "the shell could evaluate it there"));
+        }
         // The parser would take a placeholder for one of the shell's own variables.
         let mut outline = command.to_owned();
         for (range, _) in &placeholders {
@@ -88,10 +88,6 @@ impl Skill {
                 ShellContext::LiteralHereDocument { .. } => {
                     return Err(self.refusal(&whole, "it could end a here-document there"));
                 }
-                ShellContext::Arithmetic if text::is_plain_word(&whole) => whole,
-                ShellContext::Arithmetic => {
-                    return Err(self.refusal(&whole, "the command needs a number there"));
-                }
             };
         }
         Ok(variables.assignments.concat() + &filled + &command[copied_up_to..])
@@ -119,6 +115,18 @@ impl Variables {
     }
 }
 
+/// Whether `command` does arithmetic anywhere, and `text` has an array's index with a substitution in
+/// it. bash runs that even in the value of a variable.
+fn could_run_as_arithmetic(text: &str, command: &str) -> bool {
+    static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        let arithmetic =
+            r"\(\(|\[|\$\{[^}]*[:!]|(?-u:\b)(?:let|declare|typeset|local|read|unset) | -v ";
+        [r"(?s)\[.*(?:\$[({]|`|[<>]\()", arithmetic]
+            .map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
+    });
+    text.contains('[') && PATTERNS[0].is_match(text) && PATTERNS[1].is_match(command)
+}
+
 /// Whether this start of a command has nothing that a parser could read differently from bash.
 fn has_simple_quoting(start: &str) -> bool {
     static UNCLEAR: LazyLock<Regex> = LazyLock::new(|| {
@@ -131,22 +139,8 @@ fn context_of<'a>(root: Node<'_>, range: &Range<usize>, script: &'a str) -> Shel
     let innermost = root.descendant_for_byte_range(range.start, range.end);
     let mut context = ShellContext::Unquoted;
     for node in std::iter::successors(innermost, Node::parent) {
-        let text_of = |node: Node<'_>| &script[node.byte_range()];
-        let is_numeric_test =
-            |operator| NUMERIC_TESTS.contains(&text_of(operator)) && is_in_double_brackets(node);
         match node.kind() {
-            "command" | "command_substitution" | "do_group" => break,
-            "arithmetic_expansion" | "subscript" | "c_style_for_statement" => {
-                return ShellContext::Arithmetic;
-            }
-            "compound_statement" if text_of(node).starts_with("((") => {
-                return ShellContext::Arithmetic;
-            }
-            "binary_expression"
-                if node.child_by_field_name("operator").is_some_and(is_numeric_test) =>
-            {
-                return ShellContext::Arithmetic;
-            }
+            "command" | "command_substitution" => break,
             "heredoc_body" => return context_of_here_document(node, script),
             "string" => context = ShellContext::Quoted('"'),
             "raw_string" | "ansi_c_string" => context = ShellContext::Quoted('\''),
@@ -154,11 +148,6 @@ fn context_of<'a>(root: Node<'_>, range: &Range<usize>, script: &'a str) -> Shel
         }
     }
     context
-}
-
-fn is_in_double_brackets(node: Node<'_>) -> bool {
-    std::iter::successors(Some(node), Node::parent)
-        .any(|outer| outer.child(0).is_some_and(|first| first.kind() == "[["))
 }
 
 fn context_of_here_document<'a>(body: Node<'_>, script: &'a str) -> ShellContext<'a> {

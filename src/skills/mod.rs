@@ -45,8 +45,8 @@ pub struct Skill {
     /// The tools that the model may not use for the rest of the turn in which the skill is loaded, in
     /// Claude Code's syntax for rules.
     pub disallowed_tools: Vec<String>,
-    /// The folder of the plugin that it is part of.
-    pub plugin_folder: Option<PathBuf>,
+    /// If it is part of a plugin, the variables for that plugin's folders.
+    pub plugin_folders: Vec<(&'static str, PathBuf)>,
     /// The names by which its body refers to its first argument, its second, and so on.
     pub argument_names: Vec<String>,
     /// The keys in its header that have an effect in other programs, and none in weir.
@@ -98,7 +98,7 @@ impl Skill {
             emits: Vec::new(),
             hooks: Node::Null,
             disallowed_tools: Vec::new(),
-            plugin_folder: None,
+            plugin_folders: Vec::new(),
             argument_names: Vec::new(),
             unused_keys: Vec::new(),
         }
@@ -197,7 +197,7 @@ impl Skills {
     /// has it.
     pub fn find(&self, name: &str) -> Option<&Arc<Skill>> {
         let is_its_other_name = |skill: &&Arc<Skill>| {
-            let in_plugin = skill.plugin_folder.as_ref().and(skill.name.split_once(':'));
+            let in_plugin = skill.plugin_folders.first().and(skill.name.split_once(':'));
             in_plugin.is_some_and(|(_, own)| own == name)
                 || skill.folder().and_then(Path::file_name).is_some_and(|folder| folder == name)
         };

@@ -20,7 +20,7 @@ pub use access::remove_tree;
 pub use dirs::Dirs;
 pub use journal::{Journal, JournalFormat, JournalSlice, in_use_error};
 pub use links::is_free_of_links;
-pub use read::{read_exact_text, read_text, read_text_up_to};
+pub use read::{read_exact_text, read_text, read_text_up_to, take_file};
 pub use replace::{
     check_writable, copy_extended_attributes, overwrite, replace, replace_atomically,
 };

@@ -53,3 +53,19 @@ fn read_bytes(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
         Err(error) => Err(Error::io("read", path, error).with_kind(ErrorKind::Usage)),
     }
 }
+
+/// Reads and removes a file that a sandboxed command has written, if there is one. A link is not followed.
+pub fn take_file(path: &Path, limit: u64) -> std::io::Result<Option<String>> {
+    use rustix::fs::{Mode, OFlags};
+
+    let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let file = match rustix::fs::open(path, flags, Mode::empty()) {
+        Err(rustix::io::Errno::NOENT) => return Ok(None),
+        opened => std::fs::File::from(opened?),
+    };
+    std::fs::remove_file(path)?;
+    if file.metadata()?.len() > limit {
+        return Err(std::io::Error::other(format!("it is over the limit of {limit} bytes")));
+    }
+    std::io::read_to_string(std::io::Read::take(file, limit)).map(Some)
+}

@@ -65,7 +65,7 @@ impl Delegate {
         let find = |name: &str| {
             let known: Vec<&str> = self.agents.iter().map(|agent| agent.name.as_str()).collect();
             let advice = text::did_you_mean(name, &known);
-            let agent = self.agents.iter().find(|agent| agent.name == name).cloned();
+            let agent = self.agents.iter().find(|agent| agent.answers_to(name)).cloned();
             agent.ok_or_else(|| ToolOutput::failed(format!("there is no such agent; {advice}")))
         };
         let prompt = text_argument(arguments, "prompt")

@@ -18,6 +18,12 @@ pub fn question(project: &ProjectConfig, place: Option<String>, because: &str) -
 /// with where it would be sent.
 fn effects(project: &ProjectConfig) -> Vec<(String, String)> {
     let mut effects = Vec::new();
+    for id in &project.plugins_off {
+        effects.push((
+            format!("plugin {id}"),
+            "is switched off here, with any guards that it has".into(),
+        ));
+    }
     let plugins = &project.plugins;
     for (id, folder) in &plugins.installed {
         effects.push((format!("plugin {id}"), format!("is read from {}", folder.display())));

@@ -9,13 +9,13 @@ use regex::Regex;
 
 use super::{
     Workspace, denied_to_commands::DeniedToCommands, generated::has_build_folder_name,
-    python_imports::starts_python,
+    python_imports::starts_python, search_paths::folders_assigned_to,
 };
 use crate::{
     config::other_agents::plugins::PLUGIN_VARIABLE,
     hooks::Hook,
     policy::DeniedPath,
-    store,
+    skills, store,
     sync::Locked,
     types::{Access, DefinedBy, PathPattern},
 };
@@ -26,9 +26,17 @@ const LAUNCHERS: [&str; 18] = [
     "ruby", "run", "sh", "source", "tsx", "zsh",
 ];
 
+/// What keeps the model from changing what one hook does.
+pub(super) struct HookCode {
+    /// The code that it runs, in the workspace or outside it.
+    pub protected: Vec<PathPattern>,
+    /// If it runs Python that needs nothing of the project's, the installed packages that it is kept from.
+    pub hidden_packages: Option<Vec<PathBuf>>,
+}
+
 impl Workspace {
-    /// Returns patterns for the code that `hook` runs, in the workspace or outside it.
-    pub(super) fn code_of(&self, hook: &Hook, variables: &[(String, String)]) -> Vec<PathPattern> {
+    /// Finds the code that `hook` runs. `variables` are those that the project sets.
+    pub(super) fn code_of(&self, hook: &Hook, variables: &[(String, String)]) -> HookCode {
         // A variable such as `PYTHONPATH` counts as it would before the command.
         let search_paths =
             variables.iter().filter(|(name, _)| name.ends_with("PATH") || name.ends_with("LIB"));
@@ -36,8 +44,7 @@ impl Workspace {
             String::from_iter(search_paths.map(|(name, value)| format!("{name}={value} ")));
         let own_command = command_with_folders(hook);
         command += &own_command;
-        let of_plugin = hook.folders().iter().filter(|(name, _)| *name == PLUGIN_VARIABLE);
-        let mut code = Vec::from_iter(of_plugin.map(|(_, folder)| PathPattern::literal(folder)));
+        let mut code = self.files_of_plugin(hook);
         let is_guard = hook.trigger.is_guard();
         // Through any other hook, the model could do only what its own commands can.
         let protects_loaded_code = is_guard || hook.access > Access::Write;
@@ -67,13 +74,42 @@ impl Workspace {
             }
             code.push(PathPattern::literal(file));
         }
-        if protects_loaded_code {
-            code.extend(self.python_imported_by(&command, &scripts));
-            let programs = self.programs_on_the_path(&own_command, &scripts);
-            let packages = self.node_packages_of(&command, &scripts);
-            code.extend(programs.into_iter().chain(packages).map(PathPattern::literal));
+        if !protects_loaded_code {
+            return HookCode { protected: code, hidden_packages: None };
         }
-        code
+        let text_of = |script| store::read_text(script).ok().flatten().unwrap_or_default();
+        let texts = Vec::from_iter(scripts.iter().map(|script| (script.clone(), text_of(script))));
+        let programs = self.programs_on_the_path(&own_command, &texts);
+        let imports = self.python_imported_by(&command, &own_command, &scripts);
+        let project_path = folders_assigned_to("PYTHONPATH", &command, &self.root);
+        let python = self.protect_python(&own_command, &texts, &imports, &programs, &project_path);
+        let packages = self.node_packages_of(&command, &texts);
+        code.extend(programs.into_iter().chain(packages).map(PathPattern::literal));
+        HookCode { protected: [code, imports.code, python.protected].concat(), ..python }
+    }
+
+    /// Returns the folder of a hook's plugin. For a guard, also returns the files in which a project
+    /// keeps that plugin's settings.
+    fn files_of_plugin(&self, hook: &Hook) -> Vec<PathPattern> {
+        let Some((_, folder)) = hook.folders().iter().find(|(name, _)| *name == PLUGIN_VARIABLE)
+        else {
+            return Vec::new();
+        };
+        // The plugin's name is that of the folder above its version.
+        let name = folder.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
+        let is_its_settings = |file: &PathBuf| {
+            let own = file.file_name().unwrap_or_default().to_string_lossy();
+            hook.trigger.is_guard() && own.starts_with(&*name) && own.ends_with(".local.md")
+        };
+        let settings =
+            skills::entries(&self.root.join(".claude")).into_iter().filter(is_its_settings);
+        settings.chain([folder.clone()]).map(PathPattern::literal).collect()
+    }
+
+    /// If the Python of `hook` needs nothing of the project's, returns the packages that it is kept from.
+    pub fn packages_hidden_from(&self, hook: &Hook) -> Option<Vec<PathBuf>> {
+        let hooks = self.self_contained_hooks.locked();
+        hooks.iter().find(|(known, _)| **known == *hook).map(|(_, hidden)| hidden.clone())
     }
 
     /// Returns the scripts of one of the user's own hooks that the sandbox would withhold from it.
@@ -110,11 +146,6 @@ impl Workspace {
         texts
             .chain([hook.command().into()])
             .all(|text| !starts_python(&text) && !text.contains(".py") && !text.contains(" -m "))
-    }
-
-    /// Whether the command or a script of `hook` is in Python.
-    pub fn runs_python(&self, hook: &Hook) -> bool {
-        hook.command().contains("python") || !self.names_no_python_module(hook)
     }
 
     /// Returns the code of every configured hook, which no command may change.

@@ -117,6 +117,17 @@ impl Workspace {
         reader.found
     }
 
+    /// Finds what other agents read in subfolders, and weir does not. It walks the whole workspace.
+    pub fn unread_setups_in_subfolders(&self) -> Vec<PathBuf> {
+        if !self.has_usable_root {
+            return Vec::new();
+        }
+        let mut walk = ignore::WalkBuilder::new(&self.root);
+        let entries = walk.sort_by_file_name(Ord::cmp).build().flatten().skip(1);
+        let folders = entries.filter(|entry| entry.file_type().is_some_and(|kind| kind.is_dir()));
+        folders.flat_map(|folder| other_agents::unread_setup_in(folder.path())).collect()
+    }
+
     /// Reads the files of these instruction rules.
     pub fn instructions_of(&self, wanted: &[&InstructionRule], rules: &PathRules) -> Instructions {
         let mut reader = InstructionReader::new(self, rules);

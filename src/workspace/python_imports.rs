@@ -41,21 +41,35 @@ static RUN_AS_MODULE: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is valid")
 });
 
+/// What a hook's Python imports.
+pub(super) struct PythonImports {
+    /// Patterns for the workspace's modules among that.
+    pub code: Vec<PathPattern>,
+    /// The top-level names that are not found beside its scripts.
+    pub other_names: BTreeSet<String>,
+    /// The folders that it imports from.
+    pub path: BTreeSet<PathBuf>,
+}
+
 impl Workspace {
-    /// Returns patterns for the Python that `command` and its `scripts` may import, directly or not.
-    /// A package counts whole, since it may load its parts by names that are computed.
+    /// Finds the Python that `command` and its `scripts` may import, directly or not. A package counts
+    /// whole, since it may load its parts by names that are computed. `own_command` is the command
+    /// without the project's variables.
     pub(super) fn python_imported_by(
         &self,
         command: &str,
+        own_command: &str,
         scripts: &[PathBuf],
-    ) -> Vec<PathPattern> {
+    ) -> PythonImports {
         let is_isolated = command.split(' ').any(|word| word == "-I");
         let mut search = ImportSearch::new(&self.root);
+        search.path.extend(folders_assigned_to("PYTHONPATH", own_command, &self.root));
         search.read_shell(command, &self.root);
         for script in scripts.iter().filter_map(|script| resolve(script).ok()) {
             let text = store::read_text(&script).ok().flatten().unwrap_or_default();
             let folder = script.parent().unwrap_or(&script);
             if !has_python_name(&script) && !starts_python(&text) {
+                search.path.extend(folders_assigned_to("PYTHONPATH", &text, &self.root));
                 search.read_shell(&text, folder);
                 continue;
             }
@@ -68,16 +82,6 @@ impl Workspace {
             }
             search.unread.push(script);
         }
-        if search.unread.is_empty() && !command.contains("python") {
-            return search.finish();
-        }
-        for environment in self.python_environments(command) {
-            // That file says where the standard library is.
-            search.code.push(PathPattern::literal(environment.join("pyvenv.cfg")));
-            let versions = environment.join("lib").read_dir().into_iter().flatten().flatten();
-            search.installed.extend(versions.map(|version| version.path().join("site-packages")));
-        }
-        search.find_imports(command);
         search.finish()
     }
 }
@@ -89,8 +93,7 @@ struct ImportSearch<'a> {
     path: BTreeSet<PathBuf>,
     /// The folders that a script may have added to it.
     candidates: BTreeSet<PathBuf>,
-    /// The folders of installed packages.
-    installed: Vec<PathBuf>,
+    other_names: BTreeSet<String>,
     unread: Vec<PathBuf>,
     /// The modules and packages that have been found.
     modules: HashSet<PathBuf>,
@@ -99,8 +102,8 @@ struct ImportSearch<'a> {
 
 impl<'a> ImportSearch<'a> {
     fn new(root: &'a Path) -> Self {
-        let (path, candidates, installed, unread, modules, code) = Default::default();
-        Self { root, path, candidates, installed, unread, modules, code }
+        let (path, candidates, other_names, unread, modules, code) = Default::default();
+        Self { root, path, candidates, other_names, unread, modules, code }
     }
 
     /// Notes what a shell command or script has Python import. Hooks start in the root.
@@ -108,7 +111,6 @@ impl<'a> ImportSearch<'a> {
         if !text.contains("python") && !text.contains("PYTHON") && !text.contains("uv run") {
             return;
         }
-        self.path.extend(folders_assigned_to("PYTHONPATH", text, self.root));
         self.note_candidates(text, folder);
         for found in RUN_AS_MODULE.captures_iter(text) {
             self.candidates.insert(self.root.into());
@@ -122,8 +124,8 @@ impl<'a> ImportSearch<'a> {
         self.find_imports(text);
     }
 
-    /// Reads the modules that have been found until there is no other, and returns all the patterns.
-    fn finish(mut self) -> Vec<PathPattern> {
+    /// Reads the modules that have been found until there is no other.
+    fn finish(mut self) -> PythonImports {
         while let Some(file) = self.unread.pop() {
             let text = store::read_text(&file).ok().flatten().unwrap_or_default();
             self.note_candidates(&text, file.parent().unwrap_or(&file));
@@ -134,11 +136,11 @@ impl<'a> ImportSearch<'a> {
                 }
             }
         }
-        for folder in self.path {
-            self.code.extend(globs_in(&folder, &MODULE_GLOBS));
+        for folder in &self.path {
+            self.code.extend(globs_in(folder, &MODULE_GLOBS));
             self.code.extend(globs_in(&folder.join("__pycache__"), &["*"]));
         }
-        self.code
+        PythonImports { code: self.code, other_names: self.other_names, path: self.path }
     }
 
     /// If `text` changes where code is loaded from, notes the folders that it may mean.
@@ -203,15 +205,7 @@ impl<'a> ImportSearch<'a> {
         if is_found {
             return;
         }
-        // An installed package may load any of the others.
-        let has_it = |folder: &mut PathBuf| {
-            folder.join(name).exists() || folder.join(format!("{name}.py")).exists()
-        };
-        self.code.extend(self.installed.extract_if(.., has_it).map(PathPattern::literal));
-        for folder in &self.installed {
-            self.code.push(PathPattern::literal(folder.join(name)));
-            self.code.extend(globs_in(folder, &[&format!("{name}.*")]));
-        }
+        self.other_names.insert(name.into());
         for folder in self.candidates.clone() {
             if self.add_module(&folder, name) {
                 self.path.insert(folder);
@@ -247,8 +241,12 @@ impl<'a> ImportSearch<'a> {
     }
 }
 
-fn globs_in(folder: &Path, globs: &[&str]) -> Vec<PathPattern> {
-    globs.iter().map(|glob| PathPattern::parse(glob).with_base(folder.into())).collect()
+pub(super) fn globs_in(folder: &Path, globs: &[&str]) -> Vec<PathPattern> {
+    globs
+        .iter()
+        .map(|glob| PathPattern::parse(glob))
+        .map(|glob| glob.with_base(folder.join(glob.base()).components().collect()))
+        .collect()
 }
 
 fn has_python_name(file: &Path) -> bool {

@@ -42,8 +42,8 @@ pub struct CommandRights {
     pub lent: Vec<PathBuf>,
     /// Whether it is a hook, which may keep its logs among the scripts of hooks.
     pub is_hook: bool,
-    /// Whether it is a guard that runs Python.
-    pub is_python_guard: bool,
+    /// Folders that it cannot read, and is meant to do without.
+    pub hidden: Vec<PathBuf>,
 }
 
 impl CommandRights {
@@ -60,7 +60,7 @@ impl CommandRights {
             saved_output: None,
             lent: Vec::new(),
             is_hook: false,
-            is_python_guard: false,
+            hidden: Vec::new(),
         }
     }
 }
@@ -221,6 +221,7 @@ impl Workspace {
         view.restrict(PathRestriction::Hide, self.originals().iter().cloned());
         let unreadable = DeniedToCommands::new(&rights.rules.unreadable);
         view.restrict(PathRestriction::Hide, unreadable.literal_paths());
+        view.restrict(PathRestriction::Hide, rights.hidden.iter().cloned());
         for path in rights.saved_output.iter().chain(&rights.lent) {
             if !unreadable.contains(path) {
                 view.make_visible_despite_restrictions(path.clone());

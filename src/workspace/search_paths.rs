@@ -56,39 +56,35 @@ pub fn folders_assigned_to(variable: &str, text: &str, root: &Path) -> Vec<PathB
 }
 
 impl Workspace {
-    fn own_folders_on_the_path(&self) -> Vec<PathBuf> {
+    /// Returns the folders of the workspace that are on the `PATH`.
+    pub(super) fn own_folders_on_the_path(&self) -> Vec<PathBuf> {
         let distrusted = sandbox::SearchPath::of_user().distrusted.into_iter();
         let resolved = distrusted.filter_map(|folder| resolve(&self.root.join(folder)).ok());
         resolved.map(|folder| self.in_copy(folder)).filter(|folder| self.contains(folder)).collect()
     }
 
-    /// Returns the workspace's virtual environments that are activated, or whose Python `command` names.
-    pub(super) fn python_environments(&self, command: &str) -> Vec<PathBuf> {
-        let mut folders = self.own_folders_on_the_path();
-        for (before, _) in command.split(' ').filter_map(|word| word.split_once("/bin/python")) {
-            let name = before.rsplit(['/', '"', '\'']).next().unwrap_or_default();
-            folders.push(self.root.join(name).join("bin"));
-        }
-        let environments = folders.iter().filter_map(|folder| folder.parent());
-        environments
-            .filter(|folder| folder.join("pyvenv.cfg").is_file())
-            .map(PathBuf::from)
-            .collect()
-    }
-
     /// Returns the paths in the workspace at which a shell would look for the programs that `command`
     /// and its `scripts` run, as it does in an activated virtual environment.
-    pub(super) fn programs_on_the_path(&self, command: &str, scripts: &[PathBuf]) -> Vec<PathBuf> {
+    pub(super) fn programs_on_the_path(
+        &self,
+        command: &str,
+        scripts: &[(PathBuf, String)],
+    ) -> Vec<PathBuf> {
+        static START_OF_A_STRING: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r#"["'`][A-Za-z0-9_.-]+"#).expect("the pattern is valid"));
         let folders = self.own_folders_on_the_path();
         if folders.is_empty() {
             return Vec::new();
         }
         let mut shell_code = command.to_owned();
-        for script in scripts {
-            let text = store::read_text(script).ok().flatten().unwrap_or_default();
+        for (script, text) in scripts {
             let first_line = text.lines().next().unwrap_or_default();
-            let is_shell = first_line.ends_with("sh") || script.to_string_lossy().ends_with("sh");
-            shell_code += &format!("\n{}", if is_shell { &text } else { first_line });
+            shell_code += &format!("\n{first_line}\n");
+            if first_line.ends_with("sh") || script.to_string_lossy().ends_with("sh") {
+                shell_code += text;
+            } else {
+                shell_code.extend(START_OF_A_STRING.find_iter(text).map(|word| word.as_str()));
+            }
         }
         let code = shell_code.lines().filter(|line| !line.trim_start().starts_with("# "));
         let is_in_name = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
@@ -104,21 +100,37 @@ impl Workspace {
     }
 
     /// Returns the paths in the workspace at which Node would look for the packages that `scripts`
-    /// import, and for those that they depend on.
-    pub(super) fn node_packages_of(&self, command: &str, scripts: &[PathBuf]) -> BTreeSet<PathBuf> {
+    /// import or are run by, and for those that they depend on.
+    pub(super) fn node_packages_of(
+        &self,
+        command: &str,
+        scripts: &[(PathBuf, String)],
+    ) -> BTreeSet<PathBuf> {
         static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
             let name = r"((?:@[A-Za-z0-9_.-]+/)?[A-Za-z0-9_][A-Za-z0-9_.-]*)";
             Regex::new(&format!(r#"(?m)(?:require\(|import[ (]|(?:^import |^export |\}} ?)[^\n'"]*from )\s*["']{name}["'/]"#))
                 .expect("the pattern is valid")
         });
-        let mut wanted = Vec::new();
-        for script in scripts.iter().filter(|script| is_javascript(script)) {
-            let text = store::read_text(script).ok().flatten().unwrap_or_default();
-            let names = IMPORT.captures_iter(&text).map(|found| found[1].to_owned());
+        static RUNNER: LazyLock<Regex> = LazyLock::new(|| {
+            let start =
+                r"(?:npx|bunx|pnpm exec|pnpm|yarn)(?: -[^ ]+)* |node_modules/\.bin/|--import[ =]";
+            Regex::new(&format!(r#"(?:{start})([a-z][a-z0-9-]*)"? [^\n;|&]*\.[cm]?[jt]s(?-u:\b)"#))
+                .expect("the pattern is valid")
+        });
+        let (mut wanted, mut places) = (Vec::new(), BTreeSet::new());
+        for (script, text) in scripts.iter().filter(|(script, _)| is_javascript(script)) {
+            let names = IMPORT.captures_iter(text).map(|found| found[1].to_owned());
             wanted.extend(names.map(|name| (script.clone(), name)));
         }
+        let others = scripts.iter().filter(|(script, _)| !is_javascript(script));
+        for text in others.map(|(_, text)| text.as_str()).chain([command]) {
+            for runner in RUNNER.captures_iter(text) {
+                let modules = self.root.join("node_modules");
+                places.insert(modules.join(".bin").join(&runner[1]));
+                wanted.push((modules, runner[1].to_owned()));
+            }
+        }
         let node_path = folders_assigned_to("NODE_PATH", command, &self.root);
-        let mut places = BTreeSet::new();
         while let Some((importer, name)) = wanted.pop() {
             if NODE_MODULES.contains(&&*name) {
                 continue;

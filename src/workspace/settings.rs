@@ -28,11 +28,14 @@ impl Workspace {
     pub fn apply_config(&self, config: &Config) {
         self.storage_budget.store(config.storage.budget, Ordering::Relaxed);
         *self.limits.locked() = config.sandbox.limits;
-        *self.hook_code.locked() = config
-            .hooks
-            .iter()
-            .flat_map(|hook| self.code_of(hook, &config.project_variables))
-            .collect();
+        let (mut hook_code, mut self_contained) = (Vec::new(), Vec::new());
+        for hook in &config.hooks {
+            let code = self.code_of(hook, &config.project_variables);
+            hook_code.extend(code.protected);
+            self_contained.extend(code.hidden_packages.map(|hidden| (hook.clone(), hidden)));
+        }
+        *self.hook_code.locked() = hook_code;
+        *self.self_contained_hooks.locked() = self_contained;
         // A skill's folder may be a link to anywhere.
         let is_narrow = |folder: &Path| {
             let private = self.home.iter().chain([&self.config_folder, &self.state_folder]);

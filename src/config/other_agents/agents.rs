@@ -18,8 +18,17 @@ use crate::{
 };
 
 /// The keys that change what an agent does in its own program, but not in weir.
-const IGNORED_KEYS: [&str; 7] =
-    ["model", "effort", "allowedTools", "allowed-tools", "mcpServers", "mcp_servers", "isolation"];
+const IGNORED_KEYS: [&str; 9] = [
+    "model",
+    "effort",
+    "allowedTools",
+    "allowed-tools",
+    "mcpServers",
+    "mcp_servers",
+    "isolation",
+    "background",
+    "initialPrompt",
+];
 
 /// Reads the agents under `folder`. One that is invalid, or that links to somewhere outside `within`,
 /// is skipped with a warning. Also returns the keys that they have and that weir ignores.
@@ -39,6 +48,10 @@ pub fn read_agents(
                     header.get(&[key]).is_some_and(|value| value.text() != Some("inherit"))
                 };
                 ignored.extend(IGNORED_KEYS.into_iter().filter(is_set));
+                let limit = header.get(&["maxTurns"]).and_then(Node::text);
+                if limit.is_some_and(|limit| limit.parse::<std::num::NonZeroUsize>().is_err()) {
+                    ignored.push("a maxTurns that is not a number");
+                }
                 let tools = header.get(&["tools"]).map(tool_entries).unwrap_or_default();
                 if tools.iter().any(|(name, limit)| name != "Bash" && !limit.is_empty()) {
                     ignored.push("the limits in parentheses on tools other than Bash");
@@ -127,6 +140,7 @@ fn agent(
     }
     AgentConfig {
         name,
+        name_in_plugin: None,
         source,
         description: text::clip(
             text_of("description").or(first_line).unwrap_or_default().trim(),

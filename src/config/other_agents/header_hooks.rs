@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{hooks::HookReader, permission::PermissionContext, plugins::PLUGIN_VARIABLE};
+use super::{hooks::HookReader, permission::PermissionContext};
 use crate::{
     config::{AgentConfig, ServerConfig},
     hooks::{Hook, HookScope},
@@ -39,8 +39,7 @@ impl HeaderHookReader<'_> {
             return Vec::new();
         }
         let own = skill.file().and_then(|file| Some(("CLAUDE_SKILL_DIR", file.parent()?.into())));
-        let of_plugin = skill.plugin_folder.clone().map(|folder| (PLUGIN_VARIABLE, folder));
-        let folders = Vec::from_iter(own.into_iter().chain(of_plugin));
+        let folders = Vec::from_iter(own.into_iter().chain(skill.plugin_folders.clone()));
         self.read(&skill.hooks, &HookScope::Skill(skill.name.clone()), &folders, warnings)
     }
 

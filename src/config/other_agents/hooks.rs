@@ -207,7 +207,7 @@ fn action_of(handler: &Node) -> Option<HookAction> {
 /// the variables for folders are filled in.
 fn command_of(handler: &Node) -> Option<String> {
     static FOLDER_OR_TEXT: LazyLock<Regex> = LazyLock::new(|| {
-        let folder = r"\$\{(CLAUDE_(?:PROJECT_DIR|SKILL_DIR|PLUGIN_ROOT))\}";
+        let folder = r"\$\{(CLAUDE_(?:PROJECT_DIR|SKILL_DIR|PLUGIN_ROOT|PLUGIN_DATA))\}";
         Regex::new(&format!(r"{folder}|\$?[^$]+|\$|^$")).expect("the pattern is valid")
     });
     let command = handler.get(&["command"])?.text().filter(|command| !command.trim().is_empty())?;

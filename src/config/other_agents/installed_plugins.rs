@@ -1,29 +1,39 @@
 //! Finding the plugins that Claude Code has installed, and where each keeps its parts.
 
-use std::path::{Path, PathBuf};
-
-use super::{PersonalFolders, hooks::one_or_more, read_settings};
-use crate::{
-    error::{Error, Result},
-    yaml::Node,
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
 };
+
+use super::{PersonalFolders, hooks::one_or_more, plugins::PLUGIN_VARIABLE, read_settings};
+use crate::{config::valid_server_name, error::Result, yaml::Node};
 
 /// The key of Claude Code's settings that switches plugins on and off.
 pub const PLUGINS_KEY: &str = "enabledPlugins";
 
-/// Returns each plugin that `files` of settings leave switched on, as `NAME@MARKETPLACE`. A later
-/// file overrides an earlier one.
-pub fn enabled_plugins<'a>(files: impl IntoIterator<Item = &'a Node>) -> Vec<String> {
-    let mut enabled: Vec<String> = Vec::new();
+/// Returns each plugin that `files` of settings name, as `NAME@MARKETPLACE`, and whether it is switched
+/// on. A later file overrides an earlier one.
+pub fn plugin_switches<'a>(files: impl IntoIterator<Item = &'a Node>) -> Vec<(String, bool)> {
+    let mut switches: Vec<(String, bool)> = Vec::new();
     for section in files.into_iter().filter_map(|settings| settings.get(&[PLUGINS_KEY])) {
         for (id, is_on) in section.entries() {
-            enabled.retain(|earlier| earlier != id);
-            if is_on.text() != Some("false") {
-                enabled.push(id.clone());
-            }
+            switches.retain(|(earlier, _)| earlier != id);
+            switches.push((id.clone(), is_on.text() != Some("false")));
         }
     }
-    enabled
+    switches
+}
+
+/// Returns the plugins among `switches` that are on.
+pub fn enabled_plugins(switches: &[(String, bool)]) -> Vec<String> {
+    switches.iter().filter(|(_, is_on)| *is_on).map(|(id, _)| id.clone()).collect()
+}
+
+/// Claude Code's records of its plugins. Each file is read once, when it is first needed.
+pub struct PluginCatalog<'a> {
+    project: &'a Path,
+    folder: PathBuf,
+    files: HashMap<PathBuf, Node>,
 }
 
 /// A plugin in Claude Code's own folder. weir installs none, and reads them where they are.
@@ -35,13 +45,24 @@ pub struct InstalledPlugin {
     listing: Node,
 }
 
-impl InstalledPlugin {
-    /// Finds the plugin `NAME@MARKETPLACE`, in the version that `project` has if there are several.
-    /// Returns `None` if it is not installed.
-    pub fn find(id: &str, project: &Path) -> Result<Option<Self>> {
-        let Some(personal) = PersonalFolders::locate() else { return Ok(None) };
-        let read = |file: PathBuf| Ok::<_, Error>(read_settings(&file)?.unwrap_or(Node::Null));
-        let installed = read(personal.claude.join("plugins/installed_plugins.json"))?;
+impl<'a> PluginCatalog<'a> {
+    /// Where a plugin is installed in several versions, the catalog gives that of `project`.
+    pub fn new(project: &'a Path) -> Self {
+        let folder = PersonalFolders::locate().map(|personal| personal.claude.join("plugins"));
+        Self { project, folder: folder.unwrap_or("/dev/null".into()), files: HashMap::new() }
+    }
+
+    fn read(&mut self, file: PathBuf) -> Result<&Node> {
+        if !self.files.contains_key(&file) {
+            self.files.insert(file.clone(), read_settings(&file)?.unwrap_or(Node::Null));
+        }
+        Ok(&self.files[&file])
+    }
+
+    /// Returns the folder of the plugin `NAME@MARKETPLACE`, if it is installed.
+    pub fn folder_of(&mut self, id: &str) -> Result<Option<PathBuf>> {
+        let project = self.project;
+        let installed = self.read(self.folder.join("installed_plugins.json"))?;
         let versions = installed.get(&["plugins", id]).map(one_or_more).unwrap_or_default();
         let rank = |version: &&Node| match version.get(&["projectPath"]).and_then(Node::text) {
             Some(folder) if Path::new(folder) == project => 0,
@@ -50,22 +71,39 @@ impl InstalledPlugin {
         };
         let version = versions.iter().min_by_key(rank);
         let path = version.and_then(|version| version.get(&["installPath"])?.text());
-        let Some(folder) = path.and_then(|path| Path::new(path).canonicalize().ok()) else {
-            return Ok(None);
-        };
+        Ok(path.and_then(|path| Path::new(path).canonicalize().ok()))
+    }
 
+    /// Returns that plugin with its manifest.
+    pub fn find(&mut self, id: &str) -> Result<Option<InstalledPlugin>> {
+        let Some(folder) = self.folder_of(id)? else { return Ok(None) };
         let (name, marketplace) = id.split_once('@').unwrap_or((id, ""));
-        let marketplaces = read(personal.claude.join("plugins/known_marketplaces.json"))?;
+        let marketplaces = self.read(self.folder.join("known_marketplaces.json"))?;
         let location = marketplaces.get(&[marketplace, "installLocation"]).and_then(Node::text);
         let mut listing = Node::Null;
-        if let Some(location) = location {
-            let catalog = read(Path::new(location).join(".claude-plugin/marketplace.json"))?;
-            let mut entries = catalog.get(&["plugins"]).into_iter().flat_map(Node::items);
-            let own = entries.find(|entry| entry.get(&["name"]) == Some(&name.into()));
+        if let Some(location) = location.map(PathBuf::from) {
+            let offered = self.read(location.join(".claude-plugin/marketplace.json"))?;
+            let mut entries = offered.get(&["plugins"]).into_iter().flat_map(Node::items);
+            let own = entries.find(|entry| entry.get(&["name"]).and_then(Node::text) == Some(name));
             listing = own.cloned().unwrap_or(Node::Null);
         }
-        let manifest = read(folder.join(".claude-plugin/plugin.json"))?;
-        Ok(Some(Self { name: name.into(), folder, manifest, listing }))
+        let manifest = self.read(folder.join(".claude-plugin/plugin.json"))?.clone();
+        Ok(Some(InstalledPlugin { name: name.into(), folder, manifest, listing }))
+    }
+}
+
+impl InstalledPlugin {
+    /// Returns the variables by which its parts find its own folder, and one for their data. What a
+    /// sandboxed hook writes to the second stays in the sandbox.
+    pub fn variables(&self) -> Vec<(&'static str, PathBuf)> {
+        let home = PersonalFolders::locate().map(|personal| personal.home).unwrap_or_default();
+        let data = home.join(".local/share/claude-plugin-data").join(valid_server_name(&self.name));
+        vec![(PLUGIN_VARIABLE, self.folder.clone()), ("CLAUDE_PLUGIN_DATA", data)]
+    }
+
+    /// Whether its manifest holds commands themselves, and not the paths of their files.
+    pub fn has_inline_commands(&self) -> bool {
+        self.declared("commands").any(|declared| declared.text().is_none())
     }
 
     /// Returns the files and folders that hold one `kind` of part, such as `agents`. Those that it
@@ -94,7 +132,8 @@ impl InstalledPlugin {
 
     /// Whether it declares `key`, or has something at the `usual_path` for that.
     pub fn has(&self, key: &str, usual_path: &str) -> bool {
-        self.declared(key).next().is_some() || self.folder.join(usual_path).exists()
+        self.declared(key).next().is_some()
+            || !usual_path.is_empty() && self.folder.join(usual_path).exists()
     }
 
     fn declared(&self, key: &str) -> impl Iterator<Item = &Node> {

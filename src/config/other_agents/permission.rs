@@ -9,6 +9,10 @@ use crate::{
     types::{HostPattern, ToolName},
 };
 
+/// How a rule starts that is about a parameter of a subagent, and not about a plugin's agent.
+const AGENT_PARAMETERS: [&str; 4] =
+    ["model:", "isolation:", "run_in_background:", "subagent_type:"];
+
 /// What a permission rule is about, in weir's terms.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Permission {
@@ -59,7 +63,9 @@ impl PermissionContext<'_> {
             {
                 target
             }
-            ("Agent" | "Task", _) if !detail.contains(':') => {
+            ("Agent" | "Task", _)
+                if !AGENT_PARAMETERS.iter().any(|name| detail.starts_with(name)) =>
+            {
                 return Permission::Agent(detail.into());
             }
             ("Skill", _) => {

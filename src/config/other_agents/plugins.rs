@@ -8,8 +8,11 @@ use std::{
 };
 
 use super::{
-    agents::read_agents, header_hooks::HeaderHookReader, hooks::HookReader,
-    installed_plugins::InstalledPlugin, permission::PermissionContext,
+    agents::read_agents,
+    header_hooks::HeaderHookReader,
+    hooks::HookReader,
+    installed_plugins::{InstalledPlugin, PluginCatalog},
+    permission::PermissionContext,
 };
 use crate::{
     config::{
@@ -25,13 +28,15 @@ use crate::{
 
 /// The variable by which a plugin's parts name its folder.
 pub const PLUGIN_VARIABLE: &str = "CLAUDE_PLUGIN_ROOT";
-/// The parts that weir has no use for: the key in a manifest, the usual path, and what they are.
-const UNUSED_PARTS: [(&str, &str, &str); 6] = [
+/// The parts that weir has no use for: the key in a manifest, any usual path, and what they are.
+const UNUSED_PARTS: [(&str, &str, &str); 8] = [
     ("lspServers", ".lsp.json", "language servers"),
     ("outputStyles", "output-styles", "output styles"),
     ("monitors", "monitors", "monitors"),
     ("workflows", "workflows", "workflows"),
     ("settings", "settings.json", "settings"),
+    ("userConfig", "", "options"),
+    ("dependencies", "", "the plugins that it depends on"),
     ("bin", "bin", "programs for the PATH"),
 ];
 
@@ -46,6 +51,8 @@ pub struct Plugins {
     pub servers: Vec<ServerConfig>,
     pub warnings: Vec<String>,
     pub not_used: Vec<String>,
+    /// A phrase for each one that is not installed.
+    pub missing: Vec<String>,
 }
 
 impl Plugins {
@@ -53,23 +60,30 @@ impl Plugins {
     /// only itself.
     pub fn read(ids: &[String], root: &Path, user: &Config) -> Self {
         let mut plugins = Self::default();
+        let mut catalog = PluginCatalog::new(root);
         for id in ids {
-            if let Err(error) = plugins.add(id, root, user) {
+            let added = match catalog.find(id) {
+                Ok(Some(plugin)) => plugins.add(id, plugin, root, user),
+                Ok(None) => {
+                    plugins
+                        .missing
+                        .push(format!("the plugin {id}, which Claude Code has not installed here"));
+                    continue;
+                }
+                Err(error) => Err(error),
+            };
+            if let Err(error) = added {
                 plugins.warnings.push(format!("the plugin {id} is not fully loaded: {error}"));
             }
         }
         plugins
     }
 
-    fn add(&mut self, id: &str, root: &Path, user: &Config) -> Result<()> {
-        let Some(plugin) = InstalledPlugin::find(id, root)? else {
-            self.not_used
-                .push(format!("the plugin {id}, which Claude Code has not installed here"));
-            return Ok(());
-        };
+    fn add(&mut self, id: &str, plugin: InstalledPlugin, root: &Path, user: &Config) -> Result<()> {
         self.installed.push((id.into(), plugin.folder.clone()));
         let unused = UNUSED_PARTS.iter().filter(|(key, path, _)| plugin.has(key, path));
         let mut unused = Vec::from_iter(unused.map(|(_, _, what)| (*what).to_owned()));
+        unused.extend(plugin.has_inline_commands().then(|| "the commands in its manifest".into()));
         // A server that cannot be read must not cost the plugin its guards.
         let added_servers = self.add_servers(&plugin, root, user);
         let servers = [&user.servers[..], &self.servers].concat();
@@ -84,12 +98,25 @@ impl Plugins {
 
     /// Adds its servers under Claude Code's names for them, which rules and matchers use.
     fn add_servers(&mut self, plugin: &InstalledPlugin, root: &Path, user: &Config) -> Result<()> {
-        let folder = plugin.folder.to_string_lossy().replace("${", "$${");
+        let variables = plugin.variables();
+        let escape = |path: &Path| path.to_string_lossy().replace("${", "$${");
         let mut entries = Vec::new();
         for settings in plugin.settings_of(mcp_json::SERVERS_KEY, ".mcp.json")? {
             let servers = settings.get(&[mcp_json::SERVERS_KEY]).unwrap_or(&settings);
             for (name, entry) in servers.entries() {
-                let entry = entry.map_text(&mut |text| with_plugin_folder(text, &folder));
+                if entry.to_json().to_string().contains("${user_config.") {
+                    let plugin = &plugin.name;
+                    self.warnings.push(format!(
+                        "the server `{name}` of the plugin {plugin} is left out, since weir does not \
+                         read that plugin's options; add it with `weir mcp add`"
+                    ));
+                    continue;
+                }
+                let is_program = entry.get(&["command"]).is_some();
+                let mut entry = entry.map_text(&mut |text| with_folders(text, &variables, escape));
+                for (variable, folder) in variables.iter().filter(|_| is_program) {
+                    entry.set(&["env", variable], escape(folder).into());
+                }
                 entries.push((format!("plugin_{}_{name}", plugin.name), entry));
             }
         }
@@ -125,7 +152,7 @@ impl Plugins {
         let prefix = format!("{}:", plugin.name);
         for mut skill in without_repeated_names(skills, warnings) {
             skill.name = format!("{prefix}{}", skill.name.trim_start_matches(&prefix));
-            skill.plugin_folder = Some(plugin.folder.clone());
+            skill.plugin_folders = plugin.variables();
             self.hooks.extend(reader.of_skill(&skill, warnings));
             self.skills.push(skill);
         }
@@ -145,10 +172,13 @@ impl Plugins {
                 read_agents(&path, &plugin.folder, DefinedBy::Project, servers, &mut self.warnings);
             unused_keys.extend(ignored);
             for agent in agents {
-                let folder = plugin.folder.to_string_lossy();
-                let instruction = with_plugin_folder(&agent.instruction.to_string(), &folder);
+                let instruction =
+                    with_folders(&agent.instruction.to_string(), &plugin.variables(), |path| {
+                        path.display().to_string()
+                    });
                 self.agents.push(Arc::new(AgentConfig {
                     name: agent_name(&plugin.name, &agent.name),
+                    name_in_plugin: Some(format!("{}:{}", plugin.name, agent.name)),
                     instruction: Instruction::Text(instruction),
                     hooks: Node::Null,
                     ..Arc::unwrap_or_clone(agent)
@@ -168,7 +198,7 @@ impl Plugins {
         servers: &[ServerConfig],
     ) -> Result<Vec<String>> {
         let context = PermissionContext { project: root, settings_folder: root, servers };
-        let folders = &[(PLUGIN_VARIABLE, plugin.folder.clone())];
+        let folders = &plugin.variables();
         let reader = HookReader { folders, ..HookReader::new(DefinedBy::Project, false, &context) };
         let mut not_used = Vec::new();
         for settings in plugin.settings_of("hooks", "hooks/hooks.json")? {
@@ -201,6 +231,7 @@ impl Plugins {
         }
         let skipped = |what| format!("a plugin's {what} is skipped: another has that name");
         config.warnings.extend(self.warnings.into_iter().chain(taken.into_iter().map(skipped)));
+        config.warnings.extend(self.missing.iter().map(|what| format!("weir goes without {what}")));
         config.not_used.extend(self.not_used);
         config.skills.extend(self.skills);
         config.hooks.extend(self.hooks);
@@ -215,6 +246,15 @@ fn agent_name(plugin: &str, own: &str) -> String {
     if joined.ends_with(own) { joined } else { own.into() }
 }
 
-fn with_plugin_folder(text: &str, folder: &str) -> String {
-    text.replace(&format!("${{{PLUGIN_VARIABLE}}}"), folder)
+/// Returns `text` with each of the `variables` replaced by its folder, as `write` gives that.
+fn with_folders(
+    text: &str,
+    variables: &[(&str, PathBuf)],
+    write: impl Fn(&Path) -> String,
+) -> String {
+    let mut text = text.to_owned();
+    for (name, folder) in variables {
+        text = text.replace(&format!("${{{name}}}"), &write(folder));
+    }
+    text
 }

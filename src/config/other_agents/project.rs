@@ -10,7 +10,7 @@ use super::{
     agents::read_agents,
     header_hooks::HeaderHookReader,
     hooks::{HookReader, are_hooks_off, hooks_in},
-    installed_plugins::{PLUGINS_KEY, enabled_plugins},
+    installed_plugins::{PLUGINS_KEY, enabled_plugins, plugin_switches},
     other_keys,
     output_styles::{STYLE_KEY, find_style},
     permission::{PermissionContext, find_servers},
@@ -99,7 +99,7 @@ impl ProjectConfig {
             self.note_as_not_used(name, &other_keys(settings, &CODEX_KEYS));
         }
         self.add_plugins(
-            enabled_plugins(of_claude.iter().map(|(_, settings)| settings)),
+            &plugin_switches(of_claude.iter().map(|(_, settings)| settings)),
             root,
             user,
         );
@@ -137,13 +137,17 @@ impl ProjectConfig {
         Ok(())
     }
 
-    fn add_plugins(&mut self, mut ids: Vec<String>, root: &Path, user: &Config) {
-        ids.retain(|id| !user.plugins.contains(id));
+    fn add_plugins(&mut self, switches: &[(String, bool)], root: &Path, user: &Config) {
+        let (mut ids, users) = (enabled_plugins(switches), enabled_plugins(&user.plugins));
+        ids.retain(|id| !users.contains(id));
         self.plugins = Plugins::read(&ids, root, user);
         self.not_used.append(&mut self.plugins.not_used);
-        if !self.plugins.installed.is_empty() {
-            let installed = Vec::from_iter(self.plugins.installed.iter().map(|(id, _)| id));
-            self.digests.plugins = text::digest(json!(installed).to_string());
+        self.not_used.append(&mut self.plugins.missing);
+        let is_off = |id: &String| switches.contains(&(id.clone(), false));
+        self.plugins_off = users.into_iter().filter(is_off).collect();
+        let installed = Vec::from_iter(self.plugins.installed.iter().map(|(id, _)| id));
+        if !installed.is_empty() || !self.plugins_off.is_empty() {
+            self.digests.plugins = text::digest(json!([installed, self.plugins_off]).to_string());
             self.files.push(PLUGINS_KEY);
         }
     }

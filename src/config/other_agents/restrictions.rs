@@ -9,6 +9,7 @@ use super::{
     CLAUDE_SETTINGS, ONLY_AT_THE_ROOT, PersonalFolders,
     codex_rules::{self, CodexDecision},
     hooks::{IMPORTED_GUARDS_KEY, commands_of_guards, hooks_in},
+    installed_plugins::{PluginCatalog, enabled_plugins, plugin_switches},
     permission::{Permission, PermissionContext, find_servers, host_target},
     read_settings, unread_setup_in,
 };
@@ -75,7 +76,7 @@ impl Config {
             patterns.iter().any(|pattern| text::matches_wildcards(pattern, name))
         };
         self.agents.retain(|agent| {
-            agent.name == MAIN_AGENT || !is_in(&found.withheld_agents, &agent.name)
+            agent.name == MAIN_AGENT || !is_in(&found.withheld_agents, agent.name_for_claude())
         });
         for skill in &mut self.skills.all {
             if is_in(&found.withheld_skills, &skill.name) {
@@ -230,6 +231,7 @@ impl RestrictionReader<'_> {
             Ok(Some(settings)) => {
                 self.note_if_personal(path);
                 self.name_guards_that_do_not_run(path, &settings);
+                self.name_plugins_that_are_not_imported(path, &settings);
                 Ok(Some(settings))
             }
             Err(error) if store::read_text(path).ok().flatten().is_some_and(is_harmless) => {
@@ -263,6 +265,28 @@ impl RestrictionReader<'_> {
                 path,
                 "its new PreToolUse hooks do not run until `weir import` brings them over",
             );
+        }
+    }
+
+    fn name_plugins_that_are_not_imported(&mut self, path: &Path, settings: &Node) {
+        if self.personal.as_ref().is_none_or(|own| path.parent() != Some(&own.claude)) {
+            return;
+        }
+        let mut ids = enabled_plugins(&plugin_switches([settings]));
+        ids.retain(|id| self.config.plugins.iter().all(|(known, _)| known != id));
+        let mut catalog = PluginCatalog::new(self.project.root);
+        for id in ids {
+            let Ok(Some(folder)) = catalog.folder_of(&id) else { continue };
+            if self.config.plugin_folders.contains(&folder) {
+                continue;
+            }
+            let hooks = store::read_text(&folder.join("hooks/hooks.json")).ok().flatten();
+            if hooks.is_some_and(|text| text.contains("PreToolUse")) {
+                let advice = format!("run `weir import`, or add `{id}: false` under `plugins`");
+                self.warn(path, &format!("the guards of its plugin {id} do not run; {advice}"));
+            } else {
+                self.found.not_used.push(format!("the plugin {id}, until `weir import` adds it"));
+            }
         }
     }
 

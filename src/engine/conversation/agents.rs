@@ -46,9 +46,9 @@ impl Conversation {
 
     /// Uses this agent from the next turn on, without changing the model.
     pub(in crate::engine) fn choose_agent(&self, name: &str) -> Result<()> {
-        self.engine.config().agent(name)?;
+        let name = self.engine.config().agent(name)?.name.clone();
         if name != self.agent_name() {
-            self.session().append_later(Record::Agent { name: name.into() });
+            self.session().append_later(Record::Agent { name });
         }
         Ok(())
     }
@@ -116,7 +116,7 @@ impl Conversation {
         })?;
         let result_limit = window::result_limit(model.context_window());
         let turn = parent.for_subagent(role.clone(), session.clone(), result_limit);
-        let name = role.agent.name.as_str();
+        let name = role.agent.name_for_claude();
         let fields = serde_json::json!({"agent_id": session.id(), "agent_type": name});
         self.gate.run_claude_hooks(&turn, ClaudeEvent::SubagentStart, Some(name), fields).await;
         if let Some(given) = given {

@@ -176,7 +176,7 @@ impl Conversation {
         model: &Model,
         typed: &str,
     ) -> Result<()> {
-        let as_model = Arc::new(turn.acting_as(Actor::Model));
+        let as_model = Arc::new(turn.for_commands_of_a_skill());
         let turn = Arc::new(turn.acting_as(Actor::User));
         let calls = async {
             let calls = self.calls_in_message(typed).await?;

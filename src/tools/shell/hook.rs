@@ -1,6 +1,6 @@
 //! Runs a hook's command in the sandbox.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use futures::future::BoxFuture;
 
@@ -11,9 +11,49 @@ use super::{
 use crate::{
     gate::{HookRun, HookShell, Intent, PreparedCall},
     policy::{CommandFacts, SandboxStrength},
+    sandbox::Program,
+    store,
+    sync::Locked,
     tools::ToolContext,
     types::Access,
 };
+
+/// The code becomes part of one argument of each command.
+const MAX_SET_UP_BYTES: u64 = 16 << 10;
+
+impl ToolContext {
+    /// Gives a hook's `program` the variables that only hooks have.
+    pub(super) fn set_variables_of_hook(&self, program: &mut Program, run: &HookRun) {
+        let workspace = &self.workspace;
+        program.set_variable("CLAUDE_PROJECT_DIR", workspace.as_commands_see(workspace.root()));
+        for (name, folder) in run.hook.folders() {
+            program.set_variable(name, workspace.as_commands_see(folder));
+        }
+        if let Some(file) = &run.environment_file {
+            program.set_variable("CLAUDE_ENV_FILE", file);
+        }
+        // The folder of a hook's script is protected.
+        program.set_variable("PYTHONDONTWRITEBYTECODE", "1");
+        if run.hook.trigger.is_guard() && workspace.names_no_python_module(&run.hook) {
+            // Otherwise `python -c "import json"` would load a `json.py` that the model has written.
+            program.set_variable("PYTHONSAFEPATH", "1");
+        }
+    }
+
+    fn take_environment_file(&self, written: &Path) {
+        let path = self.workspace.to_sandbox_tmp(written).unwrap_or(written.into());
+        match store::take_file(&path, MAX_SET_UP_BYTES) {
+            Ok(Some(code)) => {
+                let (mut all, code) = (self.shell.set_up_by_hooks.locked(), code + "\n");
+                if !all.contains(&code) {
+                    all.push(code);
+                }
+            }
+            Ok(None) => {}
+            Err(error) => self.ask.warn(format!("a hook's CLAUDE_ENV_FILE is not used: {error}")),
+        }
+    }
+}
 
 impl HookShell for ToolContext {
     fn prepare(self: Arc<Self>, run: HookRun) -> BoxFuture<'static, PreparedCall> {
@@ -37,7 +77,11 @@ impl HookShell for ToolContext {
                 let mut started =
                     StartedCommand::launch(&self, &permit, CommandPurpose::Hook(&run)).await?;
                 let end = started.wait(run.hook.timeout).await;
-                started.finish(end).await
+                let output = started.finish(end).await;
+                if let Some(file) = &run.environment_file {
+                    self.take_environment_file(file);
+                }
+                output
             })
         })
     }

@@ -45,6 +45,8 @@ pub struct Shell {
     withheld_variables: Mutex<Vec<String>>,
     /// The environment variables that the project sets for sandboxed commands.
     project_variables: Mutex<Vec<(String, String)>>,
+    /// The shell code that `SessionStart` hooks want before each command.
+    set_up_by_hooks: Mutex<Vec<String>>,
     /// The files that jobs had changed when they ended, which no call's record lists.
     pub changed_by_jobs: Mutex<Vec<std::path::PathBuf>>,
     sandbox: LazySandbox,
@@ -88,6 +90,7 @@ impl Shell {
             layers,
             withheld_variables: Mutex::default(),
             project_variables: Mutex::default(),
+            set_up_by_hooks: Mutex::default(),
             changed_by_jobs: Mutex::default(),
             sandbox: LazySandbox::default(),
             before_hooks_sandbox: LazySandbox::default(),

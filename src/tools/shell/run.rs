@@ -84,35 +84,28 @@ impl StartedCommand {
             CommandPurpose::UserCommand => sandbox::attended_shell_program,
             _ => sandbox::shell_program,
         };
-        let program =
-            shell_program(&command.text, folder, &context.shell.withheld_variables.locked());
+        let mut script = command.text.clone();
+        let set_up = context.shell.set_up_by_hooks.locked().concat();
+        if !set_up.is_empty() && hook.is_none() && command.access <= Access::Write {
+            script.insert_str(0, &format!("eval {}; ", text::shell_quoted(&set_up)));
+        }
+        let program = shell_program(&script, folder, &context.shell.withheld_variables.locked());
         let mut program = program.map_err(cannot_run)?;
         context.workspace.relocate_variables(&mut program.env);
         if matches!(purpose, CommandPurpose::JobWithTerminal) {
             // Python's newer prompt starts with a warning about a terminal that cannot redraw.
             program.set_variable("PYTHON_BASIC_REPL", "1");
         }
-        if let Some(run) = hook {
-            for (name, folder) in run.hook.folders() {
-                program.set_variable(name, context.workspace.as_commands_see(folder));
-            }
-            // The folder of a hook's script is protected.
-            program.set_variable("PYTHONDONTWRITEBYTECODE", "1");
-            let root = context.workspace.as_commands_see(context.workspace.root());
-            program.set_variable("CLAUDE_PROJECT_DIR", root);
-        }
-        if let Some(run) = hook.filter(|run| run.hook.trigger.is_guard())
-            && context.workspace.names_no_python_module(&run.hook)
-        {
-            // Otherwise `python -c "import json"` would load a `json.py` that the model has written.
-            program.set_variable("PYTHONSAFEPATH", "1");
-        }
         // A project must not steer what has more access than its own hooks, or the user's hooks.
         if command.access <= Access::Write
             && hook.is_none_or(|run| run.hook.source == DefinedBy::Project)
         {
+            let is_self_contained =
+                hook.is_some_and(|run| context.workspace.packages_hidden_from(&run.hook).is_some());
             for (name, value) in context.shell.project_variables.locked().iter() {
-                program.set_variable(name, value);
+                if name != "PYTHONPATH" || !is_self_contained {
+                    program.set_variable(name, value);
+                }
             }
         }
         let mut withheld_variables = Vec::new();
@@ -140,6 +133,10 @@ impl StartedCommand {
             let (options, sandboxing) = set_up.map_err(cannot_run)?;
             (Some(options), sandboxing)
         };
+        // These come after the search for secrets, to which a path can look random.
+        if let Some(run) = hook {
+            context.set_variables_of_hook(&mut program, run);
+        }
         for (name, value) in permit.turn().step.iter().flat_map(|step| &step.variables) {
             program.set_variable(name, value);
         }

@@ -48,9 +48,14 @@ pub(super) async fn set_up_sandboxing(
     let takes_input = matches!(purpose, CommandPurpose::JobWithTerminal);
     let may_write_a_mask = takes_input || !is_hook && may_write_a_mask(&command);
     let is_job = takes_input || matches!(purpose, CommandPurpose::Job);
+    let mut hidden = Vec::new();
     let mut lent = context.workspace.skill_folders();
     if let CommandPurpose::Hook(run) = purpose {
         lent.extend(context.workspace.scripts_to_lend(&run.hook));
+        if run.hook.trigger.claude().is_some() {
+            lent.extend(permit.turn().session.hook_transcript());
+        }
+        hidden = context.workspace.packages_hidden_from(&run.hook).unwrap_or_default();
     }
     let terms = CommandRights {
         runs_git,
@@ -60,7 +65,7 @@ pub(super) async fn set_up_sandboxing(
         saved_output: permit.turn().session.existing_output_folder(),
         lent,
         is_hook,
-        is_python_guard: matches!(purpose, CommandPurpose::Hook(run) if run.hook.trigger.is_guard() && context.workspace.runs_python(&run.hook)),
+        hidden,
         ..CommandRights::new(command.access, rules)
     };
     let auto_approve = context.policy.borrow().effective_auto_approve();

@@ -37,7 +37,7 @@ impl CommandSupervisor {
             ReadVerdict::Refused(refusal) | ReadVerdict::Replaced(_, Some(refusal)) => {
                 Some(refusal)
             }
-            ReadVerdict::Replaced(..) | ReadVerdict::NeedsApproval(_) => {
+            ReadVerdict::Replaced(..) | ReadVerdict::NeedsApproval(_) | ReadVerdict::Hidden => {
                 Some(SandboxRefusal::Secret)
             }
         })

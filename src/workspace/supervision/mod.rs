@@ -227,6 +227,7 @@ impl Supervisor for CommandSupervisor {
                 Ok(Some(replacement))
             }
             ReadVerdict::Refused(refusal) => Err(self.refuse(refusal, file.path)),
+            ReadVerdict::Hidden => Err(Errno::ACCESS.into()),
             ReadVerdict::NeedsApproval(subject) => Err(self.read_prompt(file.path, subject)),
         }
     }

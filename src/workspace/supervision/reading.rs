@@ -16,9 +16,8 @@ use crate::{
     types::{Access, PathPattern},
     workspace::{
         Checkpoints, CommandRights, SandboxRefusal, Workspace, denied_objects::DeniedObjects,
-        denied_to_commands::DeniedToCommands, git_files::UserGitConfig,
-        python_startup::without_startup_code, read::open_regular, secret_links::DOTENV_NAME,
-        secrets::has_secret_name, zones::Region,
+        denied_to_commands::DeniedToCommands, git_files::UserGitConfig, read::open_regular,
+        secret_links::DOTENV_NAME, secrets::has_secret_name, zones::Region,
     },
 };
 
@@ -33,6 +32,8 @@ pub enum ReadVerdict {
     /// The command gets a copy. If anything is missing from the copy, the refusal says why.
     Replaced(RedactedCopy, Option<SandboxRefusal>),
     Refused(SandboxRefusal),
+    /// It is refused as a matter of course, so nobody is told.
+    Hidden,
     /// The user must approve reading this file or folder, which is or contains the path.
     NeedsApproval(PathBuf),
 }
@@ -48,7 +49,7 @@ pub struct ReadingRights {
     user_git: Arc<UserGitConfig>,
     denied_objects: OnceLock<DeniedObjects>,
     may_change_git: bool,
-    is_python_guard: bool,
+    hidden: Vec<PathBuf>,
     links: Mutex<SecretLinks>,
     /// The secret files that the command was allowed to read, whose values are already masked.
     revealed: Mutex<HashSet<PathBuf>>,
@@ -76,7 +77,7 @@ impl ReadingRights {
             granted: Mutex::new(rights.rules.readable.clone()),
             denied_objects: OnceLock::new(),
             may_change_git: rights.access >= Access::Git,
-            is_python_guard: rights.is_python_guard,
+            hidden: rights.hidden.clone(),
             links: Mutex::default(),
             revealed: Mutex::default(),
         }
@@ -103,6 +104,9 @@ impl ReadingRights {
         if self.denied.contains(path) {
             return ReadVerdict::Refused(SandboxRefusal::Denied);
         }
+        if self.hidden.iter().any(|folder| path_within(path, folder).is_some()) {
+            return ReadVerdict::Hidden;
+        }
         if is_saved_output {
             return ReadVerdict::Allowed;
         }
@@ -117,16 +121,7 @@ impl ReadingRights {
         if let Region::Machine(category) = region {
             return self.judge_outside(category, file);
         }
-        match self.allow_unless_secret(region, file) {
-            ReadVerdict::Allowed
-                if self.is_python_guard
-                    && !file.is_folder()
-                    && let Some(text) = without_startup_code(file) =>
-            {
-                ReadVerdict::Replaced(RedactedCopy::Text(text), None)
-            }
-            verdict => verdict,
-        }
+        self.allow_unless_secret(region, file)
     }
 
     /// Decides on a git object or pack. Returns `None` if it contains no version of a denied file.
