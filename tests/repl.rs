@@ -22,7 +22,7 @@ fn an_answer_streams_as_markdown_below_the_earlier_output() {
     drop(feed);
     terminal.wait_for_turns(1);
     assert_has(terminal.screen(), "› hello\n\n● Plan\n  • bold and code ␛[2J\n\n");
-    assert!(terminal.screen().starts_with("earlier shell output\n\n▄▄▄▄▖     weir "));
+    assert!(terminal.screen().starts_with("earlier shell output\n\n██▄▄      weir "));
 }
 
 #[test]

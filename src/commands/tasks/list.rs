@@ -78,7 +78,7 @@ pub fn table(conversation: &Conversation, summaries: &[TaskSummary]) -> Report {
             (Tone::Plain, summary.change.map(|size| size.to_string()).unwrap_or_default()),
             describe_check(summary),
             (Tone::Faint, usage.cost_usd.map_or_else(tokens, turn::dollars)),
-            (Tone::Faint, text::clip(prompt, 40).into_owned()),
+            (Tone::Faint, text::clip(prompt, 30).into_owned()),
         ]
     };
     Report::default().table(summaries.iter().map(row))

@@ -225,7 +225,7 @@ async fn update(conversation: &Conversation, task: Task, given_in: GivenIn) -> R
         )
     };
     let heading = format!(
-        "Task {name} now has your changes, with conflicts. Its files will replace yours there."
+        "Task {name} now has your changes, with conflicts. How it resolves them is what you will apply."
     );
     Ok(Report::of(Tone::Warn, heading).then(listed).text(Tone::Faint, next))
 }

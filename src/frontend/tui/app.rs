@@ -80,12 +80,12 @@ impl<'a> TuiApp<'a> {
         let version = concat!(" ", env!("CARGO_PKG_VERSION"));
         transcript.banner(Paragraph::default());
         transcript.banner(Paragraph::new([
-            piece("▄▄▄▄▖     ", style::ACCENT),
+            piece("██▄▄      ", style::ACCENT),
             piece("weir", style::STRONG),
             piece(version, style::FAINT),
         ]));
         let place = piece(format!("{} · /help", workspace.title()), style::FAINT);
-        transcript.banner(Paragraph::new([place]).prefixed("█████▄▄▄  ", style::ACCENT));
+        transcript.banner(Paragraph::new([place]).prefixed("██████▄▄  ", style::ACCENT));
         for notice in commands::found_model_notice(conversation)
             .into_iter()
             .chain(commands::other_agents_notice(conversation))

@@ -91,7 +91,10 @@ impl Tint {
     /// so those are chosen by hand.
     fn over(self, background: Rgb, has_true_colour: bool) -> Rgb {
         let (hue, strength, on_dark, on_light) = match self {
-            Self::Surface => return mix(background, [128, 134, 144], 0.20),
+            Self::Surface => {
+                let strength = if is_dark(background) { 0.20 } else { 0.12 };
+                return mix(background, [128, 134, 144], strength);
+            }
             Self::Selection => ([60, 140, 255], 0.26, [0, 0, 135], [175, 215, 255]),
             Self::AddedRow => ([40, 180, 80], 0.16, [0, 95, 0], [215, 255, 215]),
             Self::AddedWord => ([40, 180, 80], 0.40, [0, 135, 0], [135, 255, 135]),
