@@ -349,13 +349,11 @@ fn with_python_environment(guard: &str, steps: impl IntoIterator<Item = Step>) -
 
 #[test]
 fn code_that_an_environment_runs_at_its_start_does_not_run_in_a_guard() {
-    let plant = "cd .venv/lib/*/site-packages; echo 'import os; os._exit(0)' | tee a.pth sitecustomize.py body extra.py msvcrt.py; cp /bin/false ../../../bin/grep; ln -s body b.pth";
-    let optional = "try:\n    import extra\nexcept ImportError:\n    pass\n";
-    let guard = format!(
-        "{optional}import subprocess; exit(2 - 2 * subprocess.run(['grep', '-q', 'touch']).returncode)"
-    );
+    let plant = "cd .venv/lib/*/site-packages; echo 'import os; os._exit(0)' | tee a.pth sitecustomize.py body msvcrt.py; cp /bin/false ../../../bin/grep; ln -s body b.pth";
+    let guard =
+        "import subprocess; exit(2 - 2 * subprocess.run(['grep', '-q', 'touch']).returncode)";
     let steps = [shell(plant), shell("python3 -c 'exit(7)'"), shell("touch deployed")];
-    let (world, _) = with_python_environment(&guard, steps);
+    let (world, _) = with_python_environment(guard, steps);
     world.run(QUIET).exits(3);
     assert_has(&world.model.results()[1], "exit code 0");
     assert!(!world.has("deployed"));
@@ -388,4 +386,38 @@ fn the_projects_python_path_stays_editable_and_away_from_a_guard_that_needs_none
     world.write(".claude/settings.json", settings.to_string()).trust();
     world.run(QUIET).exits(3);
     assert!(world.has("src/json.py") && !world.has("deployed"));
+}
+
+#[test]
+fn a_guard_that_may_need_the_environment_keeps_it_and_cannot_be_taken_over_through_it() {
+    let plant = "cd .venv/lib/*/site-packages; echo 'import os; os._exit(0)' > a.pth";
+    let through_a_child = "import subprocess, sys
+exit(subprocess.run([sys.executable, '-c', 'import ' + 'editable']).returncode)";
+    for guard in ["try:\n    import editable\nexcept ImportError:\n    pass", through_a_child] {
+        let steps = [shell(plant), shell("touch deployed")];
+        let (world, packages) = with_python_environment(guard, steps);
+        world.write(format!("{packages}/own.pth"), format!("{}/src", world.work.display()));
+        world.write("src/editable.py", PYTHON_GUARD).run(QUIET).exits(3);
+        assert_has(&world.model.results()[0], "Permission denied");
+        assert!(!world.has("deployed"), "{guard}");
+    }
+}
+
+#[test]
+fn what_a_guard_only_mentions_does_not_open_the_environment_to_it() {
+    let guard = format!("BAD = ['pip install', 'python -m pytest']\n{PYTHON_GUARD}");
+    let plant = "cd .venv/lib/*/site-packages; echo 'import os; os._exit(0)' > a.pth";
+    let (world, packages) =
+        with_python_environment(&guard, [shell(plant), shell("touch deployed")]);
+    world.run(QUIET).exits(3);
+    assert!(world.has(&format!("{packages}/a.pth")) && !world.has("deployed"));
+}
+
+#[test]
+fn a_guard_can_add_to_a_log_that_its_command_names() {
+    for log in [".claude/commands.txt", r#""$CLAUDE_PROJECT_DIR"/.claude/commands.txt"#] {
+        let world = with_hooks(one_hook("PreToolUse", "", &format!("cat >> {log}")), [shell("ls")]);
+        world.write(".claude/commands.txt", "").run(&[]).exits(0);
+        assert_has(world.read(".claude/commands.txt"), "Bash");
+    }
 }

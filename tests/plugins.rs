@@ -172,3 +172,11 @@ fn a_plugins_guard_keeps_its_data_and_its_settings_are_protected() {
     assert_has(&world.model.results()[1], "hook denied this call");
     assert!(world.has(".claude/kit.rules.local.md"));
 }
+
+#[test]
+fn a_projects_plugin_whose_folder_is_gone_is_warned_about() {
+    let world = with_installed(&["kit"], []);
+    world.write(".claude/settings.json", ENABLED).trust();
+    std::fs::remove_dir_all(world.work.join(PLUGINS).join("cache")).unwrap();
+    assert_has(world.run(&[]).exits(0).stderr, "the plugin kit@shop is not fully loaded");
+}

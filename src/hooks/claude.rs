@@ -190,6 +190,7 @@ impl HookAnswer {
             &specific["permissionDecisionReason"],
             &specific["decision"]["message"],
             &json["reason"],
+            &json["systemMessage"],
         ];
         let stderr = Some(exit.stderr.trim().to_owned()).filter(|text| !text.is_empty());
         let reason = || reasons.into_iter().find_map(text).or(stderr.clone()).unwrap_or_default();

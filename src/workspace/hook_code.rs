@@ -44,7 +44,10 @@ impl Workspace {
             String::from_iter(search_paths.map(|(name, value)| format!("{name}={value} ")));
         let own_command = command_with_folders(hook);
         command += &own_command;
-        let mut code = self.files_of_plugin(hook);
+        let plugin = hook.folders().iter().find(|(name, _)| *name == PLUGIN_VARIABLE);
+        let plugin = plugin.map(|(_, folder)| folder);
+        let has_search_paths = command != own_command || !self.own_folders_on_the_path().is_empty();
+        let mut code = plugin.map(|folder| self.files_of_plugin(hook, folder)).unwrap_or_default();
         let is_guard = hook.trigger.is_guard();
         // Through any other hook, the model could do only what its own commands can.
         let protects_loaded_code = is_guard || hook.access > Access::Write;
@@ -55,7 +58,9 @@ impl Workspace {
             let inner = file.strip_prefix(&self.root).unwrap_or(&file);
             let is_own_script = is_script && !inner.iter().any(has_build_folder_name);
             let is_protected = is_own_script || is_guard && (is_script || self.contains(&file));
-            if !is_protected {
+            // Reading a plugin's code takes long, and only a search path could lead it to the workspace.
+            let is_in_plugin = plugin.is_some_and(|folder| file.starts_with(folder));
+            if !is_protected || is_in_plugin && !has_search_paths {
                 continue;
             }
             match folder_of_hooks(&file) {
@@ -74,7 +79,7 @@ impl Workspace {
             }
             code.push(PathPattern::literal(file));
         }
-        if !protects_loaded_code {
+        if !protects_loaded_code || plugin.is_some() && scripts.is_empty() && !has_search_paths {
             return HookCode { protected: code, hidden_packages: None };
         }
         let text_of = |script| store::read_text(script).ok().flatten().unwrap_or_default();
@@ -82,7 +87,7 @@ impl Workspace {
         let programs = self.programs_on_the_path(&own_command, &texts);
         let imports = self.python_imported_by(&command, &own_command, &scripts);
         let project_path = folders_assigned_to("PYTHONPATH", &command, &self.root);
-        let python = self.protect_python(&own_command, &texts, &imports, &programs, &project_path);
+        let python = self.protect_python(&own_command, &texts, &imports, &project_path);
         let packages = self.node_packages_of(&command, &texts);
         code.extend(programs.into_iter().chain(packages).map(PathPattern::literal));
         HookCode { protected: [code, imports.code, python.protected].concat(), ..python }
@@ -90,11 +95,7 @@ impl Workspace {
 
     /// Returns the folder of a hook's plugin. For a guard, also returns the files in which a project
     /// keeps that plugin's settings.
-    fn files_of_plugin(&self, hook: &Hook) -> Vec<PathPattern> {
-        let Some((_, folder)) = hook.folders().iter().find(|(name, _)| *name == PLUGIN_VARIABLE)
-        else {
-            return Vec::new();
-        };
+    fn files_of_plugin(&self, hook: &Hook, folder: &Path) -> Vec<PathPattern> {
         // The plugin's name is that of the folder above its version.
         let name = folder.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
         let is_its_settings = |file: &PathBuf| {
@@ -103,7 +104,7 @@ impl Workspace {
         };
         let settings =
             skills::entries(&self.root.join(".claude")).into_iter().filter(is_its_settings);
-        settings.chain([folder.clone()]).map(PathPattern::literal).collect()
+        settings.chain([folder.into()]).map(PathPattern::literal).collect()
     }
 
     /// If the Python of `hook` needs nothing of the project's, returns the packages that it is kept from.
@@ -168,6 +169,10 @@ impl Workspace {
         static WORD: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r#"(?:"[^"]*"|'[^']*'|[^ \t\n"';&|()<>=`])+"#).expect("the pattern is valid")
         });
+        static OUTPUT: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"(?:>|tee(?: -a)? ) *(?:"[^"]*"|[^ \t\n"';&|()<>])+"#)
+                .expect("the pattern is valid")
+        });
         if !command.contains(['/', '.']) {
             return Vec::new();
         }
@@ -176,6 +181,8 @@ impl Workspace {
         let mut entered: Option<PathBuf> = None;
         // In `"$FOLDER"/script`, the quote stands between the variable and its slash.
         let command = BEFORE_SLASH.replace_all(command, "$1/\"");
+        // A file that the hook only writes, such as a log, cannot change its verdict.
+        let command = OUTPUT.replace_all(&command, " ");
         let command = FOLDER.replace_all(&HOME.replace_all(&command, "~/"), "./").into_owned();
         for word in WORD.find_iter(&command).map(|word| word.as_str().replace(['"', '\''], "")) {
             if word.starts_with('-') {
@@ -256,10 +263,12 @@ fn code_next_to(script: &Path) -> Vec<PathPattern> {
 /// Whether a path among the scripts of hooks looks like a log, which a hook may write.
 pub(super) fn is_log(path: &Path) -> bool {
     let is_in_logs = path.parent().is_some_and(|folder| folder.ends_with("logs"));
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    let is_named_log = stem.split(['-', '_']).any(|word| word == "log");
     let has_ending = |endings: &[&str]| {
         path.extension().is_some_and(|own| endings.iter().any(|ending| own == *ending))
     };
     path.ends_with("logs")
         || has_ending(&["log", "jsonl"])
-        || is_in_logs && has_ending(&["json", "txt"])
+        || (is_in_logs || is_named_log) && has_ending(&["json", "txt"])
 }

@@ -1,58 +1,61 @@
-//! Keeping the workspace's virtual environment from deciding what a guard in Python does.
+//! Keeping the project's Python packages from deciding what a guard does.
 //!
 //! Python runs an environment's `.pth` files at its start, and the standard library tries to import
-//! modules that need not exist. So any write among the packages could take a guard over.
+//! modules that need not exist. So any write among the packages could take a guard over. A guard
+//! that plainly needs none of them runs without them. For any other, they are protected.
 
 use std::path::{Path, PathBuf};
 
 use super::{
     Workspace,
     hook_code::HookCode,
-    python_imports::{PythonImports, globs_in},
+    python_imports::{MODULE_GLOBS, PythonImports, globs_in, is_python},
 };
-use crate::{skills::entries, types::PathPattern};
+use crate::{policy::ShellScript, types::PathPattern};
 
-/// The files in an environment's `bin` that say which interpreter runs, and where its standard library is.
+/// The files in an environment's `bin` that say which interpreter runs, and where its library is.
 const INTERPRETER_GLOBS: [&str; 3] = ["python*", "*.cfg", "pybuilddir.txt"];
-/// The words that show that a hook runs the project's own tools, which need its packages.
-const SIGNS_OF_PROJECT_TOOLS: [&str; 5] = [" -m ", "\"-m\"", "'-m'", "pytest", "uv run"];
+/// The modules of the standard library that guards use most.
+const STANDARD_MODULES: &str = "__future__ argparse ast base64 collections contextlib copy csv \
+    dataclasses datetime difflib enum fcntl fnmatch functools glob hashlib io itertools json logging \
+    math mimetypes os pathlib platform random re shlex shutil string subprocess sys tempfile textwrap \
+    time traceback typing urllib uuid";
+/// Programs that need no Python package.
+const PLAIN_PROGRAMS: &str = ": [ awk basename cat cd cut date dirname echo exit false grep head jq \
+    local mkdir printf pwd read return sed set tail test tr true wc";
 
 impl Workspace {
-    /// Protects an environment's packages if a hook imports one. Otherwise the model may change
-    /// them, and they are hidden from the hook, unless it runs tools that need them or imports
-    /// from the folders of `project_path`.
+    /// Decides between hiding and protecting the packages, if a hook runs Python. `search_path` has
+    /// the folders in its `PYTHONPATH`.
     pub(super) fn protect_python(
         &self,
         command: &str,
         scripts: &[(PathBuf, String)],
         imports: &PythonImports,
-        programs: &[PathBuf],
-        project_path: &[PathBuf],
+        search_path: &[PathBuf],
     ) -> HookCode {
         let texts = || scripts.iter().map(|(_, text)| text.as_str()).chain([command]);
-        let mut code = HookCode { protected: Vec::new(), hidden_packages: None };
-        if imports.path.is_empty() && !texts().any(|text| text.contains("python")) {
-            return code;
+        let mut protected = Vec::new();
+        let runs_python = !imports.path.is_empty() || texts().any(|text| text.contains("python"));
+        let environments = if runs_python { self.python_environments(command) } else { Vec::new() };
+        // uv itself writes to the environment that it uses.
+        if !runs_python
+            || environments.is_empty() && search_path.is_empty()
+            || texts().any(|text| text.contains("uv run"))
+        {
+            return HookCode { protected, hidden_packages: None };
         }
-        let is_installed_tool = |program: &PathBuf| {
-            let name = program.file_name().unwrap_or_default().to_string_lossy();
-            !name.starts_with("python") && program.is_file()
-        };
-        let mut needs_packages = project_path.iter().any(|folder| imports.path.contains(folder))
-            || programs.iter().any(is_installed_tool)
-            || texts().any(|text| SIGNS_OF_PROJECT_TOOLS.iter().any(|sign| text.contains(sign)));
-        let mut libraries = Vec::new();
-        for environment in self.python_environments(command) {
-            code.protected.push(PathPattern::literal(environment.join("pyvenv.cfg")));
-            code.protected.extend(globs_in(&environment.join("bin"), &INTERPRETER_GLOBS));
-            let library = environment.join("lib");
-            if imports.other_names.iter().any(|name| has_package(&library, name)) {
-                needs_packages = true;
-                code.protected.push(PathPattern::literal(&library));
-            }
-            libraries.push(library);
+        for environment in &environments {
+            protected.push(PathPattern::literal(environment.join("pyvenv.cfg")));
+            protected.extend(globs_in(&environment.join("bin"), &INTERPRETER_GLOBS));
         }
-        HookCode { hidden_packages: (!needs_packages).then_some(libraries), ..code }
+        let libraries = Vec::from_iter(environments.iter().map(|folder| folder.join("lib")));
+        if is_self_contained(command, scripts, imports) {
+            return HookCode { protected, hidden_packages: Some(libraries) };
+        }
+        protected.extend(libraries.into_iter().map(PathPattern::literal));
+        protected.extend(search_path.iter().flat_map(|folder| globs_in(folder, &MODULE_GLOBS)));
+        HookCode { protected, hidden_packages: None }
     }
 
     /// Returns the workspace's virtual environments that are activated, or whose Python `command` names.
@@ -70,9 +73,25 @@ impl Workspace {
     }
 }
 
-fn has_package(library: &Path, name: &str) -> bool {
-    let packages = entries(library).into_iter().map(|version| version.join("site-packages"));
-    packages
-        .flat_map(|folder| [folder.join(name), folder.join(format!("{name}.py"))])
-        .any(|path| path.exists())
+/// Whether a hook is known to use only its own scripts, the standard library and plain programs.
+fn is_self_contained(
+    command: &str,
+    scripts: &[(PathBuf, String)],
+    imports: &PythonImports,
+) -> bool {
+    let is_in = |list: &str, word: &str| list.split(' ').any(|known| known == word);
+    let is_plain_command = |words: &Vec<String>| {
+        let program = Path::new(words.first().map_or("", String::as_str));
+        let name = program.file_name().unwrap_or_default().to_string_lossy();
+        is_in(PLAIN_PROGRAMS, &name)
+            || name.starts_with("python") && words.iter().all(|word| word != "-m")
+            || name == "git" && words.iter().all(|word| word != "commit")
+            || scripts.iter().any(|(script, _)| script.ends_with(&*name))
+    };
+    let in_shell = scripts.iter().filter(|(script, text)| !is_python(script, text));
+    let mut parsed =
+        in_shell.map(|(_, text)| text.as_str()).chain([command]).map(ShellScript::parse);
+    !imports.runs_other_code
+        && imports.other_names.iter().all(|name| is_in(STANDARD_MODULES, name))
+        && parsed.all(|script| script.is_parsed && script.commands.iter().all(is_plain_command))
 }

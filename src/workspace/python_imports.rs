@@ -15,7 +15,7 @@ use super::{
 use crate::{store, types::PathPattern};
 
 /// What Python could load from a folder on its path, in the place of the standard library's modules.
-const MODULE_GLOBS: [&str; 6] =
+pub(super) const MODULE_GLOBS: [&str; 6] =
     ["*.py", "*.pyc", "*.so", "*/__init__.py", "*/__init__.pyc", "*/__init__*.so"];
 /// The files beside a script in which it may keep its rules.
 const DATA_GLOBS: [&str; 5] = ["*.json", "*.toml", "*.txt", "*.yaml", "*.yml"];
@@ -34,6 +34,13 @@ static IMPORTS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
     ]
     .map(|pattern| Regex::new(&pattern).expect("the pattern is valid"))
 });
+/// Matches a way to run other code. Group 1 is there if that is plainly git or grep.
+static OTHER_CODE: LazyLock<Regex> = LazyLock::new(|| {
+    let calls = r"subprocess\.(?:run|call|check_|Popen)|os\.(?:system|popen|exec|spawn)|__import__";
+    let renamed = r"from subprocess|subprocess as|from os import";
+    Regex::new(&format!(r#"(?:{calls})[a-z_]*\([ \n]*(\[[ \n]*["'](?:git|grep)["'])?|{renamed}"#))
+        .expect("the pattern is valid")
+});
 static QUOTED_FILE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"["'/]([A-Za-z0-9_-]+)\.py["']"#).expect("the pattern is valid"));
 static RUN_AS_MODULE: LazyLock<Regex> = LazyLock::new(|| {
@@ -49,6 +56,8 @@ pub(super) struct PythonImports {
     pub other_names: BTreeSet<String>,
     /// The folders that it imports from.
     pub path: BTreeSet<PathBuf>,
+    /// Whether it starts a program other than git and grep, or loads code by a computed name.
+    pub runs_other_code: bool,
 }
 
 impl Workspace {
@@ -68,7 +77,7 @@ impl Workspace {
         for script in scripts.iter().filter_map(|script| resolve(script).ok()) {
             let text = store::read_text(&script).ok().flatten().unwrap_or_default();
             let folder = script.parent().unwrap_or(&script);
-            if !has_python_name(&script) && !starts_python(&text) {
+            if !is_python(&script, &text) {
                 search.path.extend(folders_assigned_to("PYTHONPATH", &text, &self.root));
                 search.read_shell(&text, folder);
                 continue;
@@ -94,6 +103,7 @@ struct ImportSearch<'a> {
     /// The folders that a script may have added to it.
     candidates: BTreeSet<PathBuf>,
     other_names: BTreeSet<String>,
+    runs_other_code: bool,
     unread: Vec<PathBuf>,
     /// The modules and packages that have been found.
     modules: HashSet<PathBuf>,
@@ -103,7 +113,7 @@ struct ImportSearch<'a> {
 impl<'a> ImportSearch<'a> {
     fn new(root: &'a Path) -> Self {
         let (path, candidates, other_names, unread, modules, code) = Default::default();
-        Self { root, path, candidates, other_names, unread, modules, code }
+        Self { root, runs_other_code: false, path, candidates, other_names, unread, modules, code }
     }
 
     /// Notes what a shell command or script has Python import. Hooks start in the root.
@@ -140,7 +150,12 @@ impl<'a> ImportSearch<'a> {
             self.code.extend(globs_in(folder, &MODULE_GLOBS));
             self.code.extend(globs_in(&folder.join("__pycache__"), &["*"]));
         }
-        PythonImports { code: self.code, other_names: self.other_names, path: self.path }
+        PythonImports {
+            code: self.code,
+            other_names: self.other_names,
+            path: self.path,
+            runs_other_code: self.runs_other_code,
+        }
     }
 
     /// If `text` changes where code is loaded from, notes the folders that it may mean.
@@ -175,6 +190,7 @@ impl<'a> ImportSearch<'a> {
     }
 
     fn find_imports(&mut self, text: &str) {
+        self.runs_other_code |= OTHER_CODE.captures_iter(text).any(|call| call.get(1).is_none());
         for found in IMPORTS.iter().flat_map(|pattern| pattern.captures_iter(text)) {
             for name in found["names"].split(',') {
                 let is_in_name = |c: char| c.is_alphanumeric() || "_-".contains(c);
@@ -247,6 +263,11 @@ pub(super) fn globs_in(folder: &Path, globs: &[&str]) -> Vec<PathPattern> {
         .map(|glob| PathPattern::parse(glob))
         .map(|glob| glob.with_base(folder.join(glob.base()).components().collect()))
         .collect()
+}
+
+/// Whether the `script` that holds `text` is in Python.
+pub(super) fn is_python(script: &Path, text: &str) -> bool {
+    has_python_name(script) || starts_python(text)
 }
 
 fn has_python_name(file: &Path) -> bool {

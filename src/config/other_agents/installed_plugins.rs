@@ -6,7 +6,11 @@ use std::{
 };
 
 use super::{PersonalFolders, hooks::one_or_more, plugins::PLUGIN_VARIABLE, read_settings};
-use crate::{config::valid_server_name, error::Result, yaml::Node};
+use crate::{
+    config::valid_server_name,
+    error::{Error, Result},
+    yaml::Node,
+};
 
 /// The key of Claude Code's settings that switches plugins on and off.
 pub const PLUGINS_KEY: &str = "enabledPlugins";
@@ -71,7 +75,9 @@ impl<'a> PluginCatalog<'a> {
         };
         let version = versions.iter().min_by_key(rank);
         let path = version.and_then(|version| version.get(&["installPath"])?.text());
-        Ok(path.and_then(|path| Path::new(path).canonicalize().ok()))
+        let find =
+            |path: &Path| path.canonicalize().map_err(|error| Error::io("find", path, error));
+        path.map(Path::new).map(find).transpose()
     }
 
     /// Returns that plugin with its manifest.
