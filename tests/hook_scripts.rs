@@ -421,3 +421,14 @@ fn a_guard_can_add_to_a_log_that_its_command_names() {
         assert_has(world.read(".claude/commands.txt"), "Bash");
     }
 }
+
+#[test]
+fn inline_python_in_a_shell_guard_is_kept_from_the_environment_too() {
+    let plant = "cd .venv/lib/*/site-packages; echo 'import os; os._exit(0)' > a.pth";
+    let (world, _) = with_python_environment("", [shell(plant), shell("touch deployed")]);
+    let hooks = one_hook("PreToolUse", "Bash", "tools/g.sh");
+    world.write_script("tools/g.sh", &format!("verdict=$(python3 -c \"{PYTHON_GUARD}\")"));
+    world.write(".claude/settings.json", json!({"hooks": hooks}).to_string()).trust();
+    world.run(QUIET).exits(3);
+    assert!(!world.has("deployed"));
+}

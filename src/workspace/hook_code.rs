@@ -46,7 +46,9 @@ impl Workspace {
         command += &own_command;
         let plugin = hook.folders().iter().find(|(name, _)| *name == PLUGIN_VARIABLE);
         let plugin = plugin.map(|(_, folder)| folder);
-        let has_search_paths = command != own_command || !self.own_folders_on_the_path().is_empty();
+        // Reading a plugin's code takes long, and only a search path could lead it to the workspace.
+        let unread =
+            plugin.filter(|_| command == own_command && self.own_folders_on_the_path().is_empty());
         let mut code = plugin.map(|folder| self.files_of_plugin(hook, folder)).unwrap_or_default();
         let is_guard = hook.trigger.is_guard();
         // Through any other hook, the model could do only what its own commands can.
@@ -58,9 +60,7 @@ impl Workspace {
             let inner = file.strip_prefix(&self.root).unwrap_or(&file);
             let is_own_script = is_script && !inner.iter().any(has_build_folder_name);
             let is_protected = is_own_script || is_guard && (is_script || self.contains(&file));
-            // Reading a plugin's code takes long, and only a search path could lead it to the workspace.
-            let is_in_plugin = plugin.is_some_and(|folder| file.starts_with(folder));
-            if !is_protected || is_in_plugin && !has_search_paths {
+            if !is_protected || unread.is_some_and(|folder| file.starts_with(folder)) {
                 continue;
             }
             match folder_of_hooks(&file) {
@@ -79,7 +79,7 @@ impl Workspace {
             }
             code.push(PathPattern::literal(file));
         }
-        if !protects_loaded_code || plugin.is_some() && scripts.is_empty() && !has_search_paths {
+        if !protects_loaded_code || unread.is_some() && scripts.is_empty() {
             return HookCode { protected: code, hidden_packages: None };
         }
         let text_of = |script| store::read_text(script).ok().flatten().unwrap_or_default();

@@ -36,11 +36,14 @@ impl Workspace {
     ) -> HookCode {
         let texts = || scripts.iter().map(|(_, text)| text.as_str()).chain([command]);
         let mut protected = Vec::new();
-        let runs_python = !imports.path.is_empty() || texts().any(|text| text.contains("python"));
-        let environments = if runs_python { self.python_environments(command) } else { Vec::new() };
+        let may_run_python =
+            !imports.path.is_empty() || texts().any(|text| text.contains("python"));
+        let environments =
+            if may_run_python { self.python_environments(command) } else { Vec::new() };
+        let starts_python = |text| ShellScript::parse(text).runs_match_of("python* *");
         // uv itself writes to the environment that it uses.
-        if !runs_python
-            || environments.is_empty() && search_path.is_empty()
+        if environments.is_empty() && search_path.is_empty()
+            || imports.path.is_empty() && !texts().any(starts_python)
             || texts().any(|text| text.contains("uv run"))
         {
             return HookCode { protected, hidden_packages: None };

@@ -93,7 +93,7 @@ impl Workspace {
         for name in names {
             let places = Vec::from_iter(folders.iter().map(|folder| folder.join(name)));
             if places.iter().any(|place| place.is_file()) || sandbox::find_program(name).is_ok() {
-                programs.extend(places);
+                programs.extend(places.into_iter().filter(|place| !place.is_dir()));
             }
         }
         programs
@@ -123,7 +123,11 @@ impl Workspace {
             wanted.extend(names.map(|name| (script.clone(), name)));
         }
         let others = scripts.iter().filter(|(script, _)| !is_javascript(script));
-        for text in others.map(|(_, text)| text.as_str()).chain([command]) {
+        let texts = others.map(|(_, text)| text.as_str()).chain([command]);
+        // Compiling the pattern would slow every start.
+        for text in
+            texts.filter(|text| ["js", ".ts", ".mts", ".cts"].iter().any(|end| text.contains(end)))
+        {
             for runner in RUNNER.captures_iter(text) {
                 let modules = self.root.join("node_modules");
                 places.insert(modules.join(".bin").join(&runner[1]));
