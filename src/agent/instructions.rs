@@ -11,7 +11,7 @@ use crate::{
     gate::Gate,
     policy::PathRules,
     protocol::Ask,
-    session::{LogPosition, PromptSection, Session},
+    session::{LogPosition, PromptSection, Record, Session},
     text::mask,
     workspace::{Instructions, Workspace},
 };
@@ -81,11 +81,9 @@ impl LoadedInstructions {
             let seen = transcript.seen_files.iter().rev().take(LATEST_FILES);
             paths.extend(seen.map(|file| PathBuf::from(&file.path)));
         }
-        let records = transcript.with_positions().rev();
-        for (_, record) in records.take_while(|(position, _)| Some(*position) >= unread_from) {
-            paths.extend(
-                record.call().into_iter().flat_map(|call| paths_touched_by(call, workspace)),
-            );
+        let records = transcript.records_from(unread_from.unwrap_or(0));
+        for call in records.rev().filter_map(Record::call) {
+            paths.extend(paths_touched_by(call, workspace));
         }
         paths
     }

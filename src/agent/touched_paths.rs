@@ -10,8 +10,7 @@ const PROGRAMS_FOR_FOLDERS: [&str; 6] = ["cd", "find", "grep", "ls", "rg", "tree
 /// Returns the files that a call has read or changed, and the existing paths that it names.
 pub fn paths_touched_by(call: &CallRecord, workspace: &Workspace) -> Vec<PathBuf> {
     let mut paths = Vec::from_iter(call.seen.iter().map(|file| PathBuf::from(&file.path)));
-    let changes = call.changes.iter().filter(|change| change.is_of_a_file());
-    paths.extend(changes.map(|change| workspace.start().join(&change.path)));
+    paths.extend(workspace.files_among(&call.changes));
     if !matches!(call.outcome, Outcome::Ok | Outcome::Failed) {
         return paths;
     }

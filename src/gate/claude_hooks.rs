@@ -314,7 +314,7 @@ impl Gate {
 
     fn common_fields(&self, turn: &Turn, event_name: &str) -> Value {
         let mode = if self.user_choices.locked().is_planning { "plan" } else { "default" };
-        let transcript = turn.session.hook_transcript().unwrap_or_else(|error| {
+        let transcript = turn.session.update_hook_transcript().unwrap_or_else(|error| {
             self.ask
                 .warn(format!("a hook gets no transcript, since it cannot be written: {error}"));
             "/dev/null".into()

@@ -37,8 +37,7 @@ pub use turn::Turn;
 use crate::{
     config::Tag,
     egress::{Egress, EgressCause},
-    hooks::AutomationQueue,
-    hooks::ClaudeEvent,
+    hooks::{AutomationQueue, ClaudeEvent},
     policy::{CallTarget, Rule, RuleSource, RuleTarget, UserChoices},
     protocol::{Ask, Event},
     quarantine::{self, ApprovedFlags, QuarantinedText},

@@ -14,7 +14,7 @@ use crate::{
         other_agents::{
             PersonalFolders,
             agents::read_agents,
-            output_styles::{STYLE_KEY, find_style},
+            output_styles::{chosen_style, find_style},
             read_settings,
         },
     },
@@ -136,8 +136,7 @@ pub fn personal_files(
         add("rules", &folder, source, ImportMethod::CopyFile);
     }
     let settings = read_settings(&claude.join("settings.json")).ok().flatten();
-    let style = settings.as_ref().and_then(|settings| settings.get(&[STYLE_KEY])?.text());
-    if let Some(name) = style.filter(|name| !name.eq_ignore_ascii_case("default")) {
+    if let Some(name) = chosen_style(&settings) {
         let folder = claude.join("output-styles");
         match find_style(name, &folder, anywhere) {
             Some(source) => add("rules", &folder, source, ImportMethod::CopyFile),

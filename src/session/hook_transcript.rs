@@ -13,11 +13,17 @@ use serde_json::{Value, json};
 use super::{Record, Session};
 use crate::{hooks::ClaudeTool, store, sync::Locked, text, types::Outcome};
 
+const FILE: &str = "hooks/transcript.jsonl";
+
 impl Session {
-    /// Brings the copy up to date, and returns its resolved path.
+    /// Returns the resolved path of the copy, if it has been written.
     pub fn hook_transcript(&self) -> io::Result<PathBuf> {
-        let path = self.results_folder.join("hooks/transcript.jsonl");
-        let mut file = store::append_private(&path)?;
+        self.results_folder.join(FILE).canonicalize()
+    }
+
+    /// Brings the copy up to date, and returns its resolved path.
+    pub fn update_hook_transcript(&self) -> io::Result<PathBuf> {
+        let mut file = store::append_private(&self.results_folder.join(FILE))?;
         let transcript = self.transcript();
         let written_up_to = self.hook_transcript_end.locked().replace(transcript.end);
         if written_up_to.is_none() {
@@ -25,17 +31,14 @@ impl Session {
             // Its folder is private. A private file would count as secret, even to a hook.
             file.set_permissions(PermissionsExt::from_mode(0o644))?;
         }
-        let records = transcript.with_positions().rev();
-        let new =
-            Vec::from_iter(records.take_while(|(position, _)| Some(*position) >= written_up_to));
         let mut lines = String::new();
-        for message in new.into_iter().rev().filter_map(|(_, record)| message_for(record)) {
+        for message in transcript.records_from(written_up_to.unwrap_or(0)).filter_map(message_for) {
             let entry =
                 json!({"type": message["role"], "message": message, "sessionId": self.id()});
             lines += &text::json_line(&entry);
         }
         file.write_all(lines.as_bytes())?;
-        path.canonicalize()
+        self.hook_transcript()
     }
 }
 

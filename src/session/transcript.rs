@@ -184,6 +184,12 @@ impl Transcript {
         self.kept.iter().map(|(position, record)| (*position, &**record))
     }
 
+    /// Returns those of [`Self::records`] that are at `start` or after it.
+    pub fn records_from(&self, start: LogPosition) -> impl DoubleEndedIterator<Item = &Record> {
+        let first = self.kept.partition_point(|(position, _)| *position < start);
+        self.kept[first..].iter().map(|(_, record)| &**record)
+    }
+
     /// Returns the last few messages and calls, even if compacted, to show when the session is
     /// resumed.
     pub fn latest(&self) -> impl Iterator<Item = &Record> {
@@ -215,8 +221,7 @@ impl Transcript {
     /// mentions.
     pub fn unanswered_bytes(&self) -> usize {
         let start = self.unanswered().unwrap_or(self.end);
-        let own = self.with_positions().rev().take_while(|(position, _)| *position >= start);
-        own.map(|(_, record)| record.bytes()).sum()
+        self.records_from(start).map(Record::bytes).sum()
     }
 
     /// Returns the latest compaction.

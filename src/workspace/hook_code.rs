@@ -85,7 +85,7 @@ impl Workspace {
         let text_of = |script| store::read_text(script).ok().flatten().unwrap_or_default();
         let texts = Vec::from_iter(scripts.iter().map(|script| (script.clone(), text_of(script))));
         let programs = self.programs_on_the_path(&own_command, &texts);
-        let imports = self.python_imported_by(&command, &own_command, &scripts);
+        let imports = self.python_imported_by(&command, &own_command, &texts);
         let project_path = folders_assigned_to("PYTHONPATH", &command, &self.root);
         let python = self.protect_python(&own_command, &texts, &imports, &project_path);
         let packages = self.node_packages_of(&command, &texts);

@@ -6,7 +6,10 @@ use std::{
 };
 
 use super::{Workspace, resolve, zones};
-use crate::policy::{ClassifiedPath, PathZone};
+use crate::{
+    policy::{ClassifiedPath, PathZone},
+    types::Change,
+};
 
 impl Workspace {
     /// Resolves a path that a user or a model wrote, which may be relative or start with `~`.
@@ -66,6 +69,12 @@ impl Workspace {
             return Err(io::Error::other("the path now leads somewhere else"));
         }
         Ok(())
+    }
+
+    /// Returns the paths of the single files among `changes`.
+    pub fn files_among(&self, changes: &[Change]) -> Vec<PathBuf> {
+        let files = changes.iter().filter(|change| change.is_of_a_file());
+        files.map(|change| self.start.join(&change.path)).collect()
     }
 
     /// Formats a resolved path as the user would write it: relative to the start folder if

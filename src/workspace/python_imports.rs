@@ -68,18 +68,18 @@ impl Workspace {
         &self,
         command: &str,
         own_command: &str,
-        scripts: &[PathBuf],
+        scripts: &[(PathBuf, String)],
     ) -> PythonImports {
         let is_isolated = command.split(' ').any(|word| word == "-I");
         let mut search = ImportSearch::new(&self.root);
         search.path.extend(folders_assigned_to("PYTHONPATH", own_command, &self.root));
         search.read_shell(command, &self.root);
-        for script in scripts.iter().filter_map(|script| resolve(script).ok()) {
-            let text = store::read_text(&script).ok().flatten().unwrap_or_default();
+        for (script, text) in scripts {
+            let Ok(script) = resolve(script) else { continue };
             let folder = script.parent().unwrap_or(&script);
-            if !is_python(&script, &text) {
-                search.path.extend(folders_assigned_to("PYTHONPATH", &text, &self.root));
-                search.read_shell(&text, folder);
+            if !is_python(&script, text) {
+                search.path.extend(folders_assigned_to("PYTHONPATH", text, &self.root));
+                search.read_shell(text, folder);
                 continue;
             }
             if !is_isolated {

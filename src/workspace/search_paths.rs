@@ -14,7 +14,7 @@ use super::{Workspace, loaded_scripts::is_javascript, resolve};
 use crate::{sandbox, store};
 
 /// Node finds these before it searches any folder.
-const NODE_MODULES: [&str; 20] = [
+const BUILT_INTO_NODE: [&str; 20] = [
     "assert",
     "buffer",
     "child_process",
@@ -136,7 +136,7 @@ impl Workspace {
         }
         let node_path = folders_assigned_to("NODE_PATH", command, &self.root);
         while let Some((importer, name)) = wanted.pop() {
-            if NODE_MODULES.contains(&&*name) {
+            if BUILT_INTO_NODE.contains(&&*name) {
                 continue;
             }
             let above = importer.ancestors().skip(1).map(|folder| folder.join("node_modules"));

@@ -36,7 +36,7 @@ pub fn enabled_plugins(switches: &[(String, bool)]) -> Vec<String> {
 /// Claude Code's records of its plugins. Each file is read once, when it is first needed.
 pub struct PluginCatalog<'a> {
     project: &'a Path,
-    folder: PathBuf,
+    personal: Option<PersonalFolders>,
     files: HashMap<PathBuf, Node>,
 }
 
@@ -44,6 +44,9 @@ pub struct PluginCatalog<'a> {
 pub struct InstalledPlugin {
     pub name: String,
     pub folder: PathBuf,
+    /// The variables by which its parts find that folder, and one for their data. What a sandboxed
+    /// hook writes to the second stays in the sandbox.
+    pub variables: Vec<(&'static str, PathBuf)>,
     manifest: Node,
     /// Its entry in its marketplace, which can add to the manifest or take its place.
     listing: Node,
@@ -52,8 +55,7 @@ pub struct InstalledPlugin {
 impl<'a> PluginCatalog<'a> {
     /// Where a plugin is installed in several versions, the catalog gives that of `project`.
     pub fn new(project: &'a Path) -> Self {
-        let folder = PersonalFolders::locate().map(|personal| personal.claude.join("plugins"));
-        Self { project, folder: folder.unwrap_or("/dev/null".into()), files: HashMap::new() }
+        Self { project, personal: PersonalFolders::locate(), files: HashMap::new() }
     }
 
     fn read(&mut self, file: PathBuf) -> Result<&Node> {
@@ -63,10 +65,18 @@ impl<'a> PluginCatalog<'a> {
         Ok(&self.files[&file])
     }
 
+    /// Reads one of the files in which Claude Code lists what it has.
+    fn read_record(&mut self, name: &str) -> Result<&Node> {
+        match &self.personal {
+            Some(personal) => self.read(personal.claude.join("plugins").join(name)),
+            None => Ok(&Node::Null),
+        }
+    }
+
     /// Returns the folder of the plugin `NAME@MARKETPLACE`, if it is installed.
     pub fn folder_of(&mut self, id: &str) -> Result<Option<PathBuf>> {
         let project = self.project;
-        let installed = self.read(self.folder.join("installed_plugins.json"))?;
+        let installed = self.read_record("installed_plugins.json")?;
         let versions = installed.get(&["plugins", id]).map(one_or_more).unwrap_or_default();
         let rank = |version: &&Node| match version.get(&["projectPath"]).and_then(Node::text) {
             Some(folder) if Path::new(folder) == project => 0,
@@ -84,7 +94,7 @@ impl<'a> PluginCatalog<'a> {
     pub fn find(&mut self, id: &str) -> Result<Option<InstalledPlugin>> {
         let Some(folder) = self.folder_of(id)? else { return Ok(None) };
         let (name, marketplace) = id.split_once('@').unwrap_or((id, ""));
-        let marketplaces = self.read(self.folder.join("known_marketplaces.json"))?;
+        let marketplaces = self.read_record("known_marketplaces.json")?;
         let location = marketplaces.get(&[marketplace, "installLocation"]).and_then(Node::text);
         let mut listing = Node::Null;
         if let Some(location) = location.map(PathBuf::from) {
@@ -94,19 +104,14 @@ impl<'a> PluginCatalog<'a> {
             listing = own.cloned().unwrap_or(Node::Null);
         }
         let manifest = self.read(folder.join(".claude-plugin/plugin.json"))?.clone();
-        Ok(Some(InstalledPlugin { name: name.into(), folder, manifest, listing }))
+        let home = self.personal.as_ref().map(|personal| personal.home.clone()).unwrap_or_default();
+        let data = home.join(".local/share/claude-plugin-data").join(valid_server_name(name));
+        let variables = vec![(PLUGIN_VARIABLE, folder.clone()), ("CLAUDE_PLUGIN_DATA", data)];
+        Ok(Some(InstalledPlugin { name: name.into(), folder, variables, manifest, listing }))
     }
 }
 
 impl InstalledPlugin {
-    /// Returns the variables by which its parts find its own folder, and one for their data. What a
-    /// sandboxed hook writes to the second stays in the sandbox.
-    pub fn variables(&self) -> Vec<(&'static str, PathBuf)> {
-        let home = PersonalFolders::locate().map(|personal| personal.home).unwrap_or_default();
-        let data = home.join(".local/share/claude-plugin-data").join(valid_server_name(&self.name));
-        vec![(PLUGIN_VARIABLE, self.folder.clone()), ("CLAUDE_PLUGIN_DATA", data)]
-    }
-
     /// Whether its manifest holds commands themselves, and not the paths of their files.
     pub fn has_inline_commands(&self) -> bool {
         self.declared("commands").any(|declared| declared.text().is_none())

@@ -98,7 +98,7 @@ impl Plugins {
 
     /// Adds its servers under Claude Code's names for them, which rules and matchers use.
     fn add_servers(&mut self, plugin: &InstalledPlugin, root: &Path, user: &Config) -> Result<()> {
-        let variables = plugin.variables();
+        let variables = &plugin.variables;
         let escape = |path: &Path| path.to_string_lossy().replace("${", "$${");
         let mut entries = Vec::new();
         for settings in plugin.settings_of(mcp_json::SERVERS_KEY, ".mcp.json")? {
@@ -113,7 +113,7 @@ impl Plugins {
                     continue;
                 }
                 let is_program = entry.get(&["command"]).is_some();
-                let mut entry = entry.map_text(&mut |text| with_folders(text, &variables, escape));
+                let mut entry = entry.map_text(&mut |text| with_folders(text, variables, escape));
                 for (variable, folder) in variables.iter().filter(|_| is_program) {
                     entry.set(&["env", variable], escape(folder).into());
                 }
@@ -152,7 +152,7 @@ impl Plugins {
         let prefix = format!("{}:", plugin.name);
         for mut skill in without_repeated_names(skills, warnings) {
             skill.name = format!("{prefix}{}", skill.name.trim_start_matches(&prefix));
-            skill.plugin_folders = plugin.variables();
+            skill.plugin_folders.clone_from(&plugin.variables);
             self.hooks.extend(reader.of_skill(&skill, warnings));
             self.skills.push(skill);
         }
@@ -173,7 +173,7 @@ impl Plugins {
             unused_keys.extend(ignored);
             for agent in agents {
                 let instruction =
-                    with_folders(&agent.instruction.to_string(), &plugin.variables(), |path| {
+                    with_folders(&agent.instruction.to_string(), &plugin.variables, |path| {
                         path.display().to_string()
                     });
                 self.agents.push(Arc::new(AgentConfig {
@@ -198,7 +198,7 @@ impl Plugins {
         servers: &[ServerConfig],
     ) -> Result<Vec<String>> {
         let context = PermissionContext { project: root, settings_folder: root, servers };
-        let folders = &plugin.variables();
+        let folders = &plugin.variables;
         let reader = HookReader { folders, ..HookReader::new(DefinedBy::Project, false, &context) };
         let mut not_used = Vec::new();
         for settings in plugin.settings_of("hooks", "hooks/hooks.json")? {

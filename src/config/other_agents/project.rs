@@ -12,7 +12,7 @@ use super::{
     hooks::{HookReader, are_hooks_off, hooks_in},
     installed_plugins::{PLUGINS_KEY, enabled_plugins, plugin_switches},
     other_keys,
-    output_styles::{STYLE_KEY, find_style},
+    output_styles::{STYLE_KEY, chosen_style, find_style},
     permission::{PermissionContext, find_servers},
     plugins::Plugins,
     read_settings, servers,
@@ -98,17 +98,12 @@ impl ProjectConfig {
             self.add_codex_servers(name, settings, root, user)?;
             self.note_as_not_used(name, &other_keys(settings, &CODEX_KEYS));
         }
-        self.add_plugins(
-            &plugin_switches(of_claude.iter().map(|(_, settings)| settings)),
-            root,
-            user,
-        );
+        let claude_settings = || of_claude.iter().map(|(_, settings)| settings);
+        self.add_plugins(&plugin_switches(claude_settings()), root, user);
         let servers =
             [&user.servers[..], &self.servers, &self.settings.servers, &self.plugins.servers]
                 .concat();
-        let style =
-            of_claude.iter().rev().find_map(|(_, settings)| settings.get(&[STYLE_KEY])?.text());
-        self.add_guidance(root, user, &servers, style);
+        self.add_guidance(root, user, &servers, chosen_style(claude_settings()));
         let are_off = of_claude.iter().rev().find_map(|(_, settings)| are_hooks_off(settings));
         for (files, is_for_codex) in [(of_claude, false), (of_codex, true)] {
             let context =
@@ -283,7 +278,7 @@ impl ProjectConfig {
         if !self.guidance.rules.is_empty() {
             self.files.push(RULE_FOLDER);
         }
-        if let Some(name) = style.filter(|name| !name.eq_ignore_ascii_case("default")) {
+        if let Some(name) = style {
             self.add_output_style(name, root);
         }
         content.extend(self.guidance.rules.iter().map(|rule| json!(rule.digest)));

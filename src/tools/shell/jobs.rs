@@ -217,8 +217,7 @@ impl Jobs {
             }
             if let Some(tracker) = tracker {
                 let changes = tracker.end(&context.ask).await;
-                let files = changes.iter().filter(|change| change.is_of_a_file());
-                let paths = files.map(|change| context.workspace.start().join(&change.path));
+                let paths = context.workspace.files_among(&changes);
                 context.shell.changed_by_jobs.locked().extend(paths);
             }
             ended.send_replace(Some(outcome));
