@@ -36,7 +36,7 @@ fn logged_field(world: &World, field: &str) -> Vec<String> {
     logged(world).iter().map(|input| input[field].as_str().unwrap().into()).collect()
 }
 
-pub fn logging(events: &[&str]) -> Value {
+fn logging(events: &[&str]) -> Value {
     events.iter().map(|event| (*event, one_hook(event, "", LOG)[event].take())).collect()
 }
 

@@ -73,13 +73,8 @@ fn a_declined_call_is_not_asked_about_again_in_the_same_turn() {
 fn the_users_reason_for_declining_is_sent_to_the_agent() {
     let world = World::new([shell("touch 1")]);
     let mut terminal = world.repl(&["go"]);
-    terminal
-        .question("touch 1")
-        .press("t")
-        .settle()
-        .send("go with make, any way")
-        .wait_for_turns(1);
-    assert_eq!(world.model.results(), ["denied: the user said no: go with make, any way"]);
+    terminal.question("touch 1").press("t").settle().send("use make, any way").wait_for_turns(1);
+    assert_eq!(world.model.results(), ["denied: the user said no: use make, any way"]);
     assert!(!world.has("1"));
 }
 
