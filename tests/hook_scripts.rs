@@ -311,11 +311,58 @@ fn a_package_that_a_javascript_guard_imports_cannot_be_changed_or_shadowed() {
 }
 
 #[test]
-fn other_packages_can_still_be_installed_beside_a_guards() {
-    let install = "mkdir -p node_modules/path node_modules/new && touch node_modules/{path,new}/a";
+fn packages_can_be_installed_freely_beside_a_guard_that_uses_none() {
+    let install = "mkdir -p node_modules/path && touch node_modules/path/a";
     let world = with_hooks(one_hook("PreToolUse", "Read", "node tools/g.js"), [shell(install)]);
-    world.write("tools/g.js", "require('path'); require('globs')").run(QUIET).exits(0);
-    assert!(world.has("node_modules/new/a") && world.has("node_modules/path/a"));
+    world.write("tools/g.js", "require('path')").run(QUIET).exits(0);
+    assert!(world.has("node_modules/path/a"));
+}
+
+/// Returns a world whose guard imports a package from `node_modules`.
+fn with_node_packages(steps: impl IntoIterator<Item = Step>) -> World {
+    let world = with_hooks(one_hook("PreToolUse", "Read", "node tools/g.js"), steps);
+    world.write("tools/g.js", "require('globs')").write("node_modules/globs/index.js", "");
+    world
+}
+
+#[test]
+fn a_package_that_nothing_declares_cannot_be_planted_for_a_guard() {
+    let plants = [
+        "mkdir node_modules/colours && echo planted > node_modules/colours/index.js",
+        "echo planted > node_modules/colours.js",
+        "mkdir own && echo planted > own/index.js && ln -s ../own node_modules/colours",
+        "mkdir -p node_modules/.cache/c && mv node_modules/.cache/c node_modules/colours",
+        "mkdir -p node_modules/.pnpm/node_modules/colours",
+        "mv node_modules away",
+    ];
+    let by_tool = write("node_modules/colours/index.js");
+    let world = with_node_packages(plants.map(shell).into_iter().chain([by_tool]));
+    world.run(QUIET).exits(3);
+    for planted in ["colours", "colours.js", ".pnpm"] {
+        assert!(!world.has(&format!("node_modules/{planted}")), "{planted}");
+    }
+    assert!(world.has("node_modules/.cache/c") && !world.has("away"));
+}
+
+#[test]
+fn one_approval_lets_a_command_change_a_guards_packages_and_nothing_else_of_it() {
+    let install =
+        "mkdir node_modules/new; echo new | tee node_modules/{new,globs}/index.js tools/g.js";
+    let world = with_node_packages([shell(install), say("Installed.")]);
+    let mut terminal = world.repl(QUIET);
+    terminal.send("go").question("Let this command change node_modules?");
+    assert_has(terminal.screen(), "guard hooks loads packages");
+    terminal.press("y").wait_for("Installed.");
+    assert_eq!(world.read("node_modules/globs/index.js"), "new\n");
+    assert_eq!(world.read("tools/g.js"), "require('globs')");
+}
+
+#[test]
+fn a_rule_lets_an_unattended_command_change_a_guards_packages() {
+    let world = with_node_packages([shell("touch node_modules/a"), shell("touch node_modules/b")]);
+    world.weir(&["policy", "allow", "write", "node_modules"]).exits(0);
+    world.run(QUIET).exits(0);
+    assert!(world.has("node_modules/b"));
 }
 
 #[test]
@@ -431,4 +478,33 @@ fn inline_python_in_a_shell_guard_is_kept_from_the_environment_too() {
     world.write(".claude/settings.json", json!({"hooks": hooks}).to_string()).trust();
     world.run(QUIET).exits(3);
     assert!(!world.has("deployed"));
+}
+
+#[test]
+fn the_projects_sources_are_not_on_the_path_of_a_guard_that_imports_none_of_them() {
+    let plant = "echo 'import os; os._exit(0)' | tee src/optional.py src/msvcrt.py";
+    let guard = format!("import subprocess, library\n{PYTHON_GUARD}");
+    let (world, packages) =
+        with_python_environment(&guard, [shell(plant), shell("touch deployed")]);
+    world.write(format!("{packages}/own.pth"), format!("{}/src", world.work.display()));
+    world.write(format!("{packages}/library.py"), "try: import optional\nexcept ImportError: pass");
+    world.write("src/app.py", "").run(QUIET).exits(3);
+    assert!(world.has("src/optional.py") && !world.has("deployed"));
+}
+
+#[test]
+fn a_guard_that_only_mentions_uv_is_still_kept_from_the_environment() {
+    let guard = format!("ADVICE = 'Use uv run instead.'\n{PYTHON_GUARD}");
+    let plant = "cd .venv/lib/*/site-packages; echo 'import os; os._exit(0)' > a.pth";
+    let (world, _) = with_python_environment(&guard, [shell(plant), shell("touch deployed")]);
+    world.run(QUIET).exits(3);
+    assert!(!world.has("deployed"));
+}
+
+#[test]
+fn importing_a_protected_package_asks_nothing() {
+    let steps = [shell("python3 -c 'import rules'")];
+    let (world, packages) = with_python_environment("import rules", steps);
+    let run = world.write(format!("{packages}/rules.py"), "").run(QUIET).exits(0);
+    assert_lacks(run.stderr, "protected");
 }

@@ -71,6 +71,12 @@ class Scratch(unittest.TestCase):
         for name in ("home", "work"):
             (self.scratch / name).mkdir()
 
+    def write(self, files: dict[str, str]) -> None:
+        for name, text in files.items():
+            path = self.scratch / "work" / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)
+
     def start(self, *args: str, **env: str) -> subprocess.Popen[str]:
         """`$WEIR` in `work`, with the scratch config."""
         (self.scratch / "config.yaml").touch()

@@ -24,12 +24,6 @@ class Work(Scratch):
         serving.__enter__()
         self.addCleanup(serving.__exit__, None, None, None)
 
-    def write(self, files: dict[str, str]) -> None:
-        for name, text in files.items():
-            path = self.scratch / "work" / name
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(text)
-
     def quietly(self, calls: list[Call], *flags: str) -> Run:
         toolchains = {"RUSTUP_HOME": ".rustup", "PYENV_ROOT": ".pyenv", "NVM_DIR": ".nvm"}
         env = {name: os.environ.get(name, str(Path.home() / folder)) for name, folder in toolchains.items()}

@@ -90,7 +90,9 @@ fn question_about(call: &CallFacts<'_>, intent: &Intent) -> String {
         (CallTarget::Command(_), _) => "Run this command?".into(),
         (CallTarget::Connect { host, .. }, _) => format!("Let this command connect to {host}?"),
         (CallTarget::ContentLoss(path), _) => format!("Destroy the content of {}?", name_of(path)),
-        (CallTarget::HookOrConfig(path), _) => format!("Let git change {}?", name_of(path)),
+        (CallTarget::HookOrConfig(path), _) => {
+            format!("Let this command change {}?", name_of(path))
+        }
         (CallTarget::Variable(name), _) => format!("Give this command the variable {name}?"),
         (CallTarget::Web { .. }, _) => "Fetch this page?".into(),
         (CallTarget::Mcp { .. } | CallTarget::Internal, _) => format!("Call {}?", call.tool),

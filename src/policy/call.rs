@@ -79,7 +79,7 @@ pub enum CallTarget {
     },
     /// A file whose content a call is about to destroy, and that cannot be saved for undo.
     ContentLoss(PathBuf),
-    /// A git hook, git config or agent config file that a git command is about to change.
+    /// A hook, a config file or a folder of a guard's packages that a command is about to change.
     HookOrConfig(PathBuf),
     /// An environment variable that a sandboxed command would not get otherwise.
     Variable(String),

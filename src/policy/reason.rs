@@ -60,7 +60,7 @@ pub enum AskReason {
     /// The path is a secret file, or is outside the workspace.
     Path(ClassifiedPath),
     Variable(String),
-    /// A git command is about to change this git hook or config file.
+    /// A command is about to change this hook, config file or folder of a guard's packages.
     HookOrConfig(std::path::PathBuf),
     Unsandboxed,
     /// A rule denies a path or a host, and the sandbox cannot enforce that for this command.

@@ -53,7 +53,7 @@ use lasting::ProcessLifetime;
 use linux as system;
 pub use machine_layout::{MachineLayout, PathCategory};
 pub use overwrite::{make_node, overwrite_in_fork};
-pub use paths::path_within;
+pub use paths::{is_cache_among_packages, path_within};
 pub use ports::allowed_loopback_name;
 pub use programs::{
     SearchPath, distrust_earlier_workspaces, distrust_folder, find_program, is_trusted,

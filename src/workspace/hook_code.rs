@@ -9,7 +9,7 @@ use regex::Regex;
 
 use super::{
     Workspace, denied_to_commands::DeniedToCommands, generated::has_build_folder_name,
-    python_imports::starts_python, search_paths::folders_assigned_to,
+    python_environments::PythonIsolation, python_imports::starts_python,
 };
 use crate::{
     config::other_agents::plugins::PLUGIN_VARIABLE,
@@ -30,8 +30,7 @@ const LAUNCHERS: [&str; 18] = [
 pub(super) struct HookCode {
     /// The code that it runs, in the workspace or outside it.
     pub protected: Vec<PathPattern>,
-    /// If it runs Python that needs nothing of the project's, the installed packages that it is kept from.
-    pub hidden_packages: Option<Vec<PathBuf>>,
+    pub isolation: PythonIsolation,
 }
 
 impl Workspace {
@@ -80,17 +79,15 @@ impl Workspace {
             code.push(PathPattern::literal(file));
         }
         if !protects_loaded_code || unread.is_some() && scripts.is_empty() {
-            return HookCode { protected: code, hidden_packages: None };
+            return HookCode { protected: code, isolation: PythonIsolation::default() };
         }
         let text_of = |script| store::read_text(script).ok().flatten().unwrap_or_default();
         let texts = Vec::from_iter(scripts.iter().map(|script| (script.clone(), text_of(script))));
         let programs = self.programs_on_the_path(&own_command, &texts);
-        let imports = self.python_imported_by(&command, &own_command, &texts);
-        let project_path = folders_assigned_to("PYTHONPATH", &command, &self.root);
-        let python = self.protect_python(&own_command, &texts, &imports, &project_path);
+        let python = self.protect_python(&command, &own_command, &texts);
         let packages = self.node_packages_of(&command, &texts);
         code.extend(programs.into_iter().chain(packages).map(PathPattern::literal));
-        HookCode { protected: [code, imports.code, python.protected].concat(), ..python }
+        HookCode { protected: [code, python.protected].concat(), ..python }
     }
 
     /// Returns the folder of a hook's plugin. For a guard, also returns the files in which a project
@@ -107,10 +104,21 @@ impl Workspace {
         settings.chain([folder.into()]).map(PathPattern::literal).collect()
     }
 
-    /// If the Python of `hook` needs nothing of the project's, returns the packages that it is kept from.
-    pub fn packages_hidden_from(&self, hook: &Hook) -> Option<Vec<PathBuf>> {
-        let hooks = self.self_contained_hooks.locked();
-        hooks.iter().find(|(known, _)| **known == *hook).map(|(_, hidden)| hidden.clone())
+    /// Returns what of the project's Python is kept from `hook`.
+    pub fn python_isolation_of(&self, hook: &Hook) -> PythonIsolation {
+        let hooks = self.isolated_hooks.locked();
+        let found = hooks.iter().find(|(known, _)| **known == *hook);
+        found.map(|(_, isolation)| isolation.clone()).unwrap_or_default()
+    }
+
+    /// Returns the `node_modules` or the virtual environment that is or contains `path`.
+    pub(super) fn folder_of_packages<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        let holds_packages = |folder: &&Path| {
+            ["node_modules", ".venv", "venv"].iter().any(|name| folder.ends_with(name))
+        };
+        let inside =
+            path.ancestors().take_while(|above| self.contains(above) && *above != self.root);
+        inside.filter(holds_packages).last()
     }
 
     /// Returns the scripts of one of the user's own hooks that the sandbox would withhold from it.

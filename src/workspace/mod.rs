@@ -123,8 +123,8 @@ pub struct Workspace {
     sandbox_paths: Mutex<ExtraPaths>,
     /// The code that hooks run, which the model may not change.
     hook_code: Mutex<Vec<PathPattern>>,
-    /// The hooks whose Python needs nothing of the project's, each with the packages that it is kept from.
-    self_contained_hooks: Mutex<Vec<(Arc<crate::hooks::Hook>, Vec<PathBuf>)>>,
+    /// The hooks that are kept from some of the project's Python.
+    isolated_hooks: Mutex<Vec<(Arc<crate::hooks::Hook>, python_environments::PythonIsolation)>>,
     /// The folders of the user's own skills, whose scripts commands may run.
     skill_folders: Mutex<Vec<PathBuf>>,
     /// The paths in `sandbox.write` that do not exist, and so grant nothing.
@@ -214,7 +214,7 @@ impl Workspace {
             config_folder,
             sandbox_paths: Mutex::default(),
             hook_code: Mutex::default(),
-            self_contained_hooks: Mutex::default(),
+            isolated_hooks: Mutex::default(),
             skill_folders: Mutex::default(),
             missing_write_paths: Mutex::default(),
             layout: OnceLock::new(),

@@ -4,14 +4,19 @@
 //! modules that need not exist. So any write among the packages could take a guard over. A guard
 //! that plainly needs none of them runs without them. For any other, they are protected.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use super::{
     Workspace,
     hook_code::HookCode,
     python_imports::{MODULE_GLOBS, PythonImports, globs_in, is_python},
+    resolve,
+    search_paths::folders_assigned_to,
 };
-use crate::{policy::ShellScript, types::PathPattern};
+use crate::{policy::ShellScript, skills::entries, store, types::PathPattern};
 
 /// The files in an environment's `bin` that say which interpreter runs, and where its library is.
 const INTERPRETER_GLOBS: [&str; 3] = ["python*", "*.cfg", "pybuilddir.txt"];
@@ -24,41 +29,121 @@ const STANDARD_MODULES: &str = "__future__ argparse ast base64 collections conte
 const PLAIN_PROGRAMS: &str = ": [ awk basename cat cd cut date dirname echo exit false grep head jq \
     local mkdir printf pwd read return sed set tail test tr true wc";
 
+/// The files from which uv takes the path of an interpreter.
+const VERSION_FILES: [&str; 2] = [".python-version", ".python-versions"];
+
+/// What of the project's Python is kept from one hook.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct PythonIsolation {
+    /// Whether it needs nothing of the project's, and so does not get its `PYTHONPATH`.
+    pub is_self_contained: bool,
+    /// The packages, or the files that put the project's sources on the path, that it cannot read.
+    pub hidden: Vec<PathBuf>,
+    /// Whether uv runs its script. Building the project for it would run the model's code.
+    pub keeps_uv_from_the_project: bool,
+}
+
+/// A package that is installed as a pointer to a folder of the workspace.
+struct EditableInstall {
+    pointer: PathBuf,
+    folder: PathBuf,
+}
+
 impl Workspace {
-    /// Decides between hiding and protecting the packages, if a hook runs Python. `search_path` has
-    /// the folders in its `PYTHONPATH`.
+    /// Finds the Python that a hook may load, and decides between hiding and protecting the installed
+    /// packages. `own_command` is the `command` without the project's variables.
     pub(super) fn protect_python(
         &self,
         command: &str,
+        own_command: &str,
         scripts: &[(PathBuf, String)],
-        imports: &PythonImports,
-        search_path: &[PathBuf],
     ) -> HookCode {
-        let texts = || scripts.iter().map(|(_, text)| text.as_str()).chain([command]);
-        let mut protected = Vec::new();
-        let may_run_python =
-            !imports.path.is_empty() || texts().any(|text| text.contains("python"));
-        let environments =
-            if may_run_python { self.python_environments(command) } else { Vec::new() };
-        let starts_python = |text| ShellScript::parse(text).runs_match_of("python* *");
-        // uv itself writes to the environment that it uses.
+        let texts = || scripts.iter().map(|(_, text)| text.as_str()).chain([own_command]);
+        let has_python_script = scripts.iter().any(|(script, text)| is_python(script, text));
+        let may_run_python = has_python_script || texts().any(|text| text.contains("python"));
+        let starts_python =
+            || texts().any(|text| ShellScript::parse(text).runs_match_of("python* *"));
+        // A tool such as `uv run pytest` is meant to run the project's code.
+        let through_uv = if has_python_script { "uv*run *" } else { "uv*run *python*" };
+        let runs_uv = may_run_python && runs_uv_as(through_uv, own_command, scripts);
+        let searched_by_uv = if runs_uv { self.folders_above(scripts) } else { BTreeSet::new() };
+        let mut environments =
+            BTreeSet::from_iter(searched_by_uv.iter().map(|at| at.join(".venv")));
+        if may_run_python {
+            environments.extend(self.python_environments(own_command));
+        }
+        let libraries = Vec::from_iter(environments.iter().map(|folder| folder.join("lib")));
+        let editable = Vec::from_iter(libraries.iter().flat_map(|lib| self.editable_installs(lib)));
+        let editable_folders = editable.iter().map(|install| install.folder.clone());
+        let imports = self.python_imported_by(command, own_command, scripts, editable_folders);
+        let search_path = folders_assigned_to("PYTHONPATH", command, &self.root);
+        let mut protected = imports.code.clone();
+        let mut isolation = PythonIsolation::default();
         if environments.is_empty() && search_path.is_empty()
-            || imports.path.is_empty() && !texts().any(starts_python)
-            || texts().any(|text| text.contains("uv run"))
+            || imports.path.is_empty() && !has_python_script && !runs_uv && !starts_python()
         {
-            return HookCode { protected, hidden_packages: None };
+            return HookCode { protected, isolation };
+        }
+
+        isolation.keeps_uv_from_the_project = runs_uv;
+        for folder in &searched_by_uv {
+            protected.extend(VERSION_FILES.map(|name| PathPattern::literal(folder.join(name))));
         }
         for environment in &environments {
             protected.push(PathPattern::literal(environment.join("pyvenv.cfg")));
             protected.extend(globs_in(&environment.join("bin"), &INTERPRETER_GLOBS));
         }
-        let libraries = Vec::from_iter(environments.iter().map(|folder| folder.join("lib")));
-        if is_self_contained(command, scripts, imports) {
-            return HookCode { protected, hidden_packages: Some(libraries) };
+        let starts_nothing_else = starts_only_plain_programs(own_command, scripts, &imports);
+        let is_imported = |install: &EditableInstall| imports.path.contains(&install.folder);
+        // uv gives a script that lists its own dependencies an environment of its own.
+        let has_own_packages = runs_uv && texts().any(|text| text.contains("# /// script"));
+        let needs_only_python =
+            imports.other_names.iter().all(|name| is_in(STANDARD_MODULES, name));
+        if starts_nothing_else && (needs_only_python || has_own_packages && search_path.is_empty())
+        {
+            isolation.is_self_contained = true;
+            isolation.hidden = libraries;
+            return HookCode { protected, isolation };
         }
         protected.extend(libraries.into_iter().map(PathPattern::literal));
         protected.extend(search_path.iter().flat_map(|folder| globs_in(folder, &MODULE_GLOBS)));
-        HookCode { protected, hidden_packages: None }
+        // A program that it starts, such as a test runner, may need the project's sources.
+        if starts_nothing_else {
+            let unneeded = editable.into_iter().filter(|install| !is_imported(install));
+            isolation.hidden.extend(unneeded.map(|install| install.pointer));
+        }
+        HookCode { protected, isolation }
+    }
+
+    /// Returns the folders of the workspace in which a hook may start, and those above its scripts.
+    fn folders_above(&self, scripts: &[(PathBuf, String)]) -> BTreeSet<PathBuf> {
+        let innermost = scripts.iter().filter_map(|(script, _)| script.parent());
+        let above = innermost.chain([&*self.start]).flat_map(Path::ancestors);
+        above.filter(|folder| folder.starts_with(&self.root)).map(PathBuf::from).collect()
+    }
+
+    /// Finds the editable installs in the `lib` folder of an environment.
+    fn editable_installs(&self, library: &Path) -> Vec<EditableInstall> {
+        let mut installs = Vec::new();
+        for packages in entries(library).into_iter().map(|version| version.join("site-packages")) {
+            let is_pointer =
+                |file: &PathBuf| file.extension().is_some_and(|ending| ending == "pth");
+            for pointer in entries(&packages).into_iter().filter(is_pointer) {
+                let text = store::read_text(&pointer).ok().flatten().unwrap_or_default();
+                for line in text.lines().map(str::trim).filter(|line| !line.is_empty()) {
+                    // For a project without a `src` folder, setuptools writes code instead of a path.
+                    let is_finder = line.starts_with("import __editable__");
+                    let folder = if is_finder { self.root.clone() } else { packages.join(line) };
+                    let Ok(folder) = resolve(&folder).map(|folder| self.in_copy(folder)) else {
+                        continue;
+                    };
+                    if self.contains(&folder) && !folder.starts_with(library) {
+                        installs.push(EditableInstall { pointer: pointer.clone(), folder });
+                    }
+                }
+            }
+        }
+        installs
     }
 
     /// Returns the workspace's virtual environments that are activated, or whose Python `command` names.
@@ -76,25 +161,49 @@ impl Workspace {
     }
 }
 
-/// Whether a hook is known to use only its own scripts, the standard library and plain programs.
-fn is_self_contained(
+fn is_in(list: &str, word: &str) -> bool {
+    list.split(' ').any(|known| known == word)
+}
+
+/// Returns a hook's command, and those of its scripts that are not in Python.
+fn shell_code_of<'a>(
+    command: &'a str,
+    scripts: &'a [(PathBuf, String)],
+) -> impl Iterator<Item = &'a str> {
+    let in_shell = scripts.iter().filter(|(script, text)| !is_python(script, text));
+    in_shell.map(|(_, text)| text.as_str()).chain([command])
+}
+
+/// Whether a hook starts uv as `pattern` says. Many guards only mention it, to tell the model to use it.
+fn runs_uv_as(pattern: &str, command: &str, scripts: &[(PathBuf, String)]) -> bool {
+    let mut first_lines = scripts.iter().filter_map(|(_, text)| text.lines().next());
+    let mut mentions = shell_code_of(command, scripts).filter(|text| text.contains("uv"));
+    first_lines.any(|line| line.starts_with("#!") && line.contains("uv run"))
+        || mentions.any(|text| ShellScript::parse(text).runs_match_of(pattern))
+}
+
+/// Whether a hook is known to start only its own scripts, Python and plain programs.
+fn starts_only_plain_programs(
     command: &str,
     scripts: &[(PathBuf, String)],
     imports: &PythonImports,
 ) -> bool {
-    let is_in = |list: &str, word: &str| list.split(' ').any(|known| known == word);
+    let name_of = |word: &str| word.rsplit('/').next().unwrap_or_default().to_owned();
     let is_plain_command = |words: &Vec<String>| {
-        let program = Path::new(words.first().map_or("", String::as_str));
-        let name = program.file_name().unwrap_or_default().to_string_lossy();
+        let mut words = words.as_slice();
+        if let [program, verb, rest @ ..] = words
+            && name_of(program) == "uv"
+            && verb == "run"
+        {
+            words = &rest[rest.iter().take_while(|word| word.starts_with("--")).count()..];
+        }
+        let name = name_of(words.first().map_or("", String::as_str));
         is_in(PLAIN_PROGRAMS, &name)
             || name.starts_with("python") && words.iter().all(|word| word != "-m")
             || name == "git" && words.iter().all(|word| word != "commit")
-            || scripts.iter().any(|(script, _)| script.ends_with(&*name))
+            || scripts.iter().any(|(script, _)| script.ends_with(&name))
     };
-    let in_shell = scripts.iter().filter(|(script, text)| !is_python(script, text));
-    let mut parsed =
-        in_shell.map(|(_, text)| text.as_str()).chain([command]).map(ShellScript::parse);
+    let mut parsed = shell_code_of(command, scripts).map(ShellScript::parse);
     !imports.runs_other_code
-        && imports.other_names.iter().all(|name| is_in(STANDARD_MODULES, name))
         && parsed.all(|script| script.is_parsed && script.commands.iter().all(is_plain_command))
 }

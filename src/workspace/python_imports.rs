@@ -63,16 +63,18 @@ pub(super) struct PythonImports {
 impl Workspace {
     /// Finds the Python that `command` and its `scripts` may import, directly or not. A package counts
     /// whole, since it may load its parts by names that are computed. `own_command` is the command
-    /// without the project's variables.
+    /// without the project's variables, and `editable` has the folders that installed packages point to.
     pub(super) fn python_imported_by(
         &self,
         command: &str,
         own_command: &str,
         scripts: &[(PathBuf, String)],
+        editable: impl Iterator<Item = PathBuf>,
     ) -> PythonImports {
         let is_isolated = command.split(' ').any(|word| word == "-I");
         let mut search = ImportSearch::new(&self.root);
         search.path.extend(folders_assigned_to("PYTHONPATH", own_command, &self.root));
+        search.candidates.extend(editable);
         search.read_shell(command, &self.root);
         for (script, text) in scripts {
             let Ok(script) = resolve(script) else { continue };

@@ -99,13 +99,14 @@ impl Workspace {
         programs
     }
 
-    /// Returns the paths in the workspace at which Node would look for the packages that `scripts`
-    /// import or are run by, and for those that they depend on.
+    /// Returns the folders of the workspace in which Node would look for the packages that `scripts`
+    /// import or are run by. They count whole, since a package may load any other, declared or not.
+    /// The declared ones are followed to those that are linked from elsewhere in the workspace.
     pub(super) fn node_packages_of(
         &self,
         command: &str,
         scripts: &[(PathBuf, String)],
-    ) -> BTreeSet<PathBuf> {
+    ) -> Vec<PathBuf> {
         static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
             let name = r"((?:@[A-Za-z0-9_.-]+/)?[A-Za-z0-9_][A-Za-z0-9_.-]*)";
             Regex::new(&format!(r#"(?m)(?:require\(|import[ (]|(?:^import |^export |\}} ?)[^\n'"]*from )\s*["']{name}["'/]"#))
@@ -129,31 +130,41 @@ impl Workspace {
             texts.filter(|text| ["js", ".ts", ".mts", ".cts"].iter().any(|end| text.contains(end)))
         {
             for runner in RUNNER.captures_iter(text) {
-                let modules = self.root.join("node_modules");
-                places.insert(modules.join(".bin").join(&runner[1]));
-                wanted.push((modules, runner[1].to_owned()));
+                wanted.push((self.root.join("package.json"), runner[1].to_owned()));
+                // The command may first change to the folder of its script.
+                wanted.extend(scripts.iter().map(|(script, _)| (script.clone(), runner[1].into())));
             }
         }
         let node_path = folders_assigned_to("NODE_PATH", command, &self.root);
+        let mut followed = BTreeSet::new();
         while let Some((importer, name)) = wanted.pop() {
             if BUILT_INTO_NODE.contains(&&*name) {
                 continue;
             }
             let above = importer.ancestors().skip(1).map(|folder| folder.join("node_modules"));
-            for folder in above.chain(node_path.clone()).filter(|folder| self.contains(folder)) {
+            let searched = above.chain(node_path.clone()).filter(|folder| self.contains(folder));
+            let mut installed = None;
+            for folder in searched {
                 let package = folder.join(&name);
-                places.extend(["js", "json", "node"].map(|end| package.with_added_extension(end)));
-                let is_new = places.insert(package.clone());
-                let Ok(real) = package.canonicalize() else { continue };
-                if is_new {
-                    let manifest = real.join("package.json");
-                    wanted.extend(dependencies_in(&manifest).map(|name| (manifest.clone(), name)));
-                    places.insert(real);
+                installed = installed.or_else(|| package.canonicalize().ok());
+                if folder.ends_with("node_modules") {
+                    places.insert(folder);
+                } else {
+                    // A folder in `NODE_PATH` may hold the project's own sources.
+                    let files = ["js", "json", "node"].map(|end| package.with_added_extension(end));
+                    places.extend(files.into_iter().chain([package]));
                 }
-                break;
+            }
+            if let Some(package) = installed.filter(|package| followed.insert(package.clone())) {
+                let manifest = package.join("package.json");
+                wanted.extend(dependencies_in(&manifest).map(|name| (manifest.clone(), name)));
+                places.insert(package);
             }
         }
-        places
+        // A set has each folder just before what is in it.
+        let mut outermost = Vec::from_iter(places);
+        outermost.dedup_by(|inner, outer| inner.starts_with(outer));
+        outermost
     }
 }
 

@@ -28,14 +28,16 @@ impl Workspace {
     pub fn apply_config(&self, config: &Config) {
         self.storage_budget.store(config.storage.budget, Ordering::Relaxed);
         *self.limits.locked() = config.sandbox.limits;
-        let (mut hook_code, mut self_contained) = (Vec::new(), Vec::new());
+        let (mut hook_code, mut isolated) = (Vec::new(), Vec::new());
         for hook in &config.hooks {
             let code = self.code_of(hook, &config.project_variables);
             hook_code.extend(code.protected);
-            self_contained.extend(code.hidden_packages.map(|hidden| (hook.clone(), hidden)));
+            if code.isolation != Default::default() {
+                isolated.push((hook.clone(), code.isolation));
+            }
         }
         *self.hook_code.locked() = hook_code;
-        *self.self_contained_hooks.locked() = self_contained;
+        *self.isolated_hooks.locked() = isolated;
         // A skill's folder may be a link to anywhere.
         let is_narrow = |folder: &Path| {
             let private = self.home.iter().chain([&self.config_folder, &self.state_folder]);

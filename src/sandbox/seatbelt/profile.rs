@@ -17,6 +17,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use crate::sandbox::paths::CACHES_AMONG_PACKAGES;
+
 const BASE: &str = include_str!("base.sb");
 const FINAL_DENIALS: &str = include_str!("denials.sb");
 const WITHOUT_NETWORK: &str = include_str!("without_network.sb");
@@ -89,7 +91,11 @@ impl SeatbeltProfile {
         writer.deny_with_exceptions(DENY_READING, &hidden, &readable);
         writer.deny_with_exceptions(DENY_CHANGING, &overlapping(&hidden, &writable), &writable);
         let unwritable = overlapping(&set_of(&rules.unwritable), &writable);
-        writer.add_path_rules(DENY_CHANGING, "subpath", &outermost(&unwritable));
+        let packages = unwritable.iter().filter(|path| path.ends_with("node_modules"));
+        let caches =
+            packages.flat_map(|folder| CACHES_AMONG_PACKAGES.map(|name| folder.join(name)));
+        let caches = Vec::from_iter(caches);
+        writer.deny_with_exceptions(DENY_CHANGING, &unwritable, &set_of(&caches));
         writer.deny_moving(&(&hidden | &unwritable), &writable);
         writer.text.push_str(FINAL_DENIALS);
 

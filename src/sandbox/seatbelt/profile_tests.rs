@@ -323,3 +323,11 @@ fn the_profile_without_network_also_stops_name_lookups() {
     }
     assert_eq!(profile.arguments(), ["-p", profile.text.as_str(), "--"]);
 }
+
+#[test]
+fn the_caches_among_protected_packages_stay_writable() {
+    let rules = ProfileRules { unwritable: paths(&["/ann/shop/node_modules"]), ..typical_rules() };
+    let generated = generated_rules(&rules);
+    let denial = generated.iter().find(|rule| rule.contains("(subpath /ann/shop/node_modules)"));
+    assert!(denial.unwrap().contains("(require-not (subpath /ann/shop/node_modules/.vite))"));
+}

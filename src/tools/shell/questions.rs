@@ -121,7 +121,12 @@ impl CommandQuestions {
     pub fn asker(self: &Arc<Self>, workspace: Arc<Workspace>, is_hook: bool) -> ApprovalCallback {
         let (questions, runtime) = (self.clone(), tokio::runtime::Handle::current());
         Arc::new(move |need| {
-            if is_hook && !matches!(need, NeededApproval::Loss { .. }) {
+            if is_hook
+                && !matches!(
+                    need,
+                    NeededApproval::Loss { .. } | NeededApproval::PackageChange { .. }
+                )
+            {
                 return false;
             }
             let (questions, workspace) = (questions.clone(), workspace.clone());
@@ -185,6 +190,17 @@ impl CommandQuestions {
                     (SCOPE.into(), others.into()),
                 ]);
                 Intent::new(command.tier(), CallTarget::HookOrConfig(path), preview)
+            }
+            NeededApproval::PackageChange { path, folder } => {
+                let all = format!("everything in {}, for this command", workspace.show(&folder));
+                let preview = Preview::Fields(vec![
+                    ("changes".into(), workspace.show(&path)),
+                    ("command".into(), command.text.clone()),
+                    (SCOPE.into(), all),
+                ]);
+                let trigger = Some("one of your guard hooks loads packages from there".into());
+                let intent = Intent::new(command.tier(), CallTarget::HookOrConfig(folder), preview);
+                Intent { trigger, ..intent }
             }
             NeededApproval::Write(path) => {
                 command.access = Access::Write;

@@ -54,6 +54,8 @@ pub(super) struct StartedCommand {
     /// The terminal that the model can type into, if there is one.
     pub terminal: Option<Terminal>,
     is_shown_to_user: bool,
+    /// Whether it is a guard for which uv does not install the project's packages.
+    may_lack_packages: bool,
     /// What it writes to stderr, if that is kept apart from the rest of its output.
     stderr: Option<JoinHandle<String>>,
     pub questions: Arc<CommandQuestions>,
@@ -96,14 +98,14 @@ impl StartedCommand {
             // Python's newer prompt starts with a warning about a terminal that cannot redraw.
             program.set_variable("PYTHON_BASIC_REPL", "1");
         }
+        let isolation = hook.map(|run| context.workspace.python_isolation_of(&run.hook));
+        let isolation = isolation.unwrap_or_default();
         // A project must not steer what has more access than its own hooks, or the user's hooks.
         if command.access <= Access::Write
             && hook.is_none_or(|run| run.hook.source == DefinedBy::Project)
         {
-            let is_self_contained =
-                hook.is_some_and(|run| context.workspace.packages_hidden_from(&run.hook).is_some());
             for (name, value) in context.shell.project_variables.locked().iter() {
-                if name != "PYTHONPATH" || !is_self_contained {
+                if name != "PYTHONPATH" || !isolation.is_self_contained {
                     program.set_variable(name, value);
                 }
             }
@@ -136,6 +138,10 @@ impl StartedCommand {
         // These come after the search for secrets, to which a path can look random.
         if let Some(run) = hook {
             context.set_variables_of_hook(&mut program, run);
+        }
+        if isolation.keeps_uv_from_the_project {
+            // uv then finds no project to build, and none of its settings, but still the user's own.
+            program.set_variable("UV_PROJECT", "/");
         }
         for (name, value) in permit.turn().step.iter().flat_map(|step| &step.variables) {
             program.set_variable(name, value);
@@ -177,6 +183,7 @@ impl StartedCommand {
             running,
             terminal,
             is_shown_to_user,
+            may_lack_packages: isolation.keeps_uv_from_the_project,
             stderr,
             questions,
             follow_up: CommandFollowUp {
@@ -247,7 +254,13 @@ impl StartedCommand {
             let stderr = stderr.ok().and_then(Result::ok).unwrap_or_default();
             let stdout = self.running.shared_output().locked().peek();
             self.running.shared_output().locked().add_text(&stderr);
-            let was_hindered = self.follow_up.was_refused_something();
+            let lacks_a_package = self.may_lack_packages && stderr.contains("ModuleNotFoundError");
+            if lacks_a_package {
+                self.context.ask.warn(
+                    "a guard lacks a Python package, and weir installs none for a guard; run `uv sync`",
+                );
+            }
+            let was_hindered = lacks_a_package || self.follow_up.was_refused_something();
             hook_exit = Some(HookExit { code, stdout, stderr, was_hindered });
         }
         let taken = self.running.shared_output().locked().take(result_limit);

@@ -1,10 +1,16 @@
 //! Checking whether a change that a command wants to make is allowed.
 
-use std::{fs::Metadata, io, os::unix::fs::MetadataExt, path::Path, sync::Mutex};
+use std::{
+    fs::Metadata,
+    io,
+    os::unix::fs::MetadataExt,
+    path::Path,
+    sync::{Arc, Mutex, OnceLock},
+};
 
 use rustix::io::Errno;
 
-use super::{CommandSupervisor, NeededApproval, reading::ReadVerdict};
+use super::{CommandSupervisor, NeededApproval, is_optional_cache, reading::ReadVerdict};
 use crate::{
     sandbox::{FileOperation, FileToRead, NotPerformed},
     store::access,
@@ -16,7 +22,7 @@ use crate::{
         read::open_regular,
         secrets::READABLE_BY_OTHERS,
         undo::FirstStates,
-        zones::{describe_file, git_may_change, has_protected_name},
+        zones::{PROTECTED_HOOK, describe_file, git_may_change, has_protected_name},
     },
 };
 
@@ -52,31 +58,64 @@ impl CommandSupervisor {
             .map_or(Ok(()), |refusal| self.ask_or_refuse(refusal, path))
     }
 
-    /// Blocks a change to a protected path, unless the command runs git and the user approves. A
-    /// checkout has to change a tracked hook or agent config like any other file, or it leaves the
-    /// tree half done.
+    /// Blocks a change to a protected path, unless it is one that the user can approve, and does.
     fn ask_or_refuse(&self, refusal: SandboxRefusal, path: &Path) -> Result<(), NotPerformed> {
-        let is_in_git_folder = self.protection.is_in_git_folder(path);
-        if self.rights.runs_git
-            && matches!(refusal, SandboxRefusal::Protected(what) if git_may_change(what))
-            && (!is_in_git_folder || self.rights.access == Access::Git)
+        // Python tries this on each import, and works without it.
+        if refusal == SandboxRefusal::Protected(PROTECTED_HOOK)
+            && !self.rights.runs_git
+            && is_optional_cache(path)
+            && path.symlink_metadata().is_err()
+            && !self.has_approved_packages_at(path)
         {
-            let answer = if is_in_git_folder {
-                &self.may_change_in_git_folder
-            } else {
-                &self.may_change_in_worktree
-            };
-            match answer.get() {
-                None => {
-                    let need =
-                        NeededApproval::ProtectedChange { path: path.into(), is_in_git_folder };
-                    return Err(self.approval_prompt(answer, need));
-                }
-                Some(true) => return Ok(()),
-                Some(false) => {}
-            }
+            return Err(Errno::ACCESS.into());
         }
-        Err(self.refuse(refusal, path))
+        let Some((answer, need)) = self.approval_for(&refusal, path) else {
+            return Err(self.refuse(refusal, path));
+        };
+        match answer.get() {
+            None => Err(self.approval_prompt(&answer, need)),
+            Some(true) => Ok(()),
+            Some(false) => Err(self.refuse(refusal, path)),
+        }
+    }
+
+    fn has_approved_packages_at(&self, path: &Path) -> bool {
+        let answers = self.may_change_packages_in.locked();
+        answers
+            .iter()
+            .any(|(folder, answer)| path.starts_with(folder) && answer.get() == Some(&true))
+    }
+
+    /// Returns the approval that would allow a change to a protected path, with the place of its answer.
+    ///
+    /// A package manager has to change packages that a guard loads. A checkout has to change a tracked
+    /// hook or agent config like any other file, or it leaves the tree half done.
+    fn approval_for(
+        &self,
+        refusal: &SandboxRefusal,
+        path: &Path,
+    ) -> Option<(Arc<OnceLock<bool>>, NeededApproval)> {
+        let &SandboxRefusal::Protected(what) = refusal else { return None };
+        if what == PROTECTED_HOOK
+            && let Some(folder) = self.checkpoints.workspace().folder_of_packages(path)
+        {
+            let answer =
+                self.may_change_packages_in.locked().entry(folder.into()).or_default().clone();
+            let need = NeededApproval::PackageChange { path: path.into(), folder: folder.into() };
+            return Some((answer, need));
+        }
+        let is_in_git_folder = self.protection.is_in_git_folder(path);
+        let has_the_access = !is_in_git_folder || self.rights.access == Access::Git;
+        if !self.rights.runs_git || !git_may_change(what) || !has_the_access {
+            return None;
+        }
+        let answer = if is_in_git_folder {
+            &self.may_change_in_git_folder
+        } else {
+            &self.may_change_in_worktree
+        };
+        let need = NeededApproval::ProtectedChange { path: path.into(), is_in_git_folder };
+        Some((answer.clone(), need))
     }
 
     /// Checks `path` and the protected paths below it. This is for a path at which a link or a

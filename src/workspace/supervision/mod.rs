@@ -64,6 +64,8 @@ pub enum NeededApproval {
     /// The command runs git, which wants to change a hook or a config file. Approval applies to all
     /// such paths on the same side of `.git`.
     ProtectedChange { path: PathBuf, is_in_git_folder: bool },
+    /// The command wants to change `path` in a `folder` of installed packages, which a guard loads.
+    PackageChange { path: PathBuf, folder: PathBuf },
 }
 
 /// A function that asks the gate for an approval, and blocks until there is an answer.
@@ -90,6 +92,7 @@ pub struct CommandSupervisor {
     may_lose: Arc<OnceLock<bool>>,
     may_change_in_git_folder: Arc<OnceLock<bool>>,
     may_change_in_worktree: Arc<OnceLock<bool>>,
+    may_change_packages_in: Mutex<BTreeMap<PathBuf, Arc<OnceLock<bool>>>>,
     /// Locked while a prompt about reading is open, so that threads which want the same folder
     /// share one prompt.
     asking_to_read: Arc<Mutex<()>>,
@@ -126,6 +129,7 @@ impl CommandSupervisor {
             may_lose: Arc::default(),
             may_change_in_git_folder: Arc::default(),
             may_change_in_worktree: Arc::default(),
+            may_change_packages_in: Mutex::default(),
             asking_to_read: Arc::default(),
             declined_folders: Arc::default(),
             first_states: Mutex::default(),

@@ -10,7 +10,7 @@ use std::{
 };
 
 use crate::{
-    sandbox::path_within,
+    sandbox::{is_cache_among_packages, path_within},
     sync::Locked,
     types::Access,
     workspace::{
@@ -81,8 +81,10 @@ impl WriteProtection {
         // A reason that no approval can override takes precedence.
         let of_hooks = self.hook_code.contains(path).then_some(PROTECTED_HOOK);
         let reasons = covering.map(|(_, what)| *what).chain(of_hooks);
-        let applies = |what: &&str| !(*what == PROTECTED_HOOK && self.is_hook && is_log(path));
-        if let Some(what) = reasons.filter(applies).min_by_key(|what| git_may_change(what)) {
+        let is_only_data = || self.is_hook && is_log(path) || is_cache_among_packages(path);
+        let applying = reasons.filter(|what| *what != PROTECTED_HOOK || !is_only_data());
+        let ease_of_approval = |what: &&str| (git_may_change(what), *what == PROTECTED_HOOK);
+        if let Some(what) = applying.min_by_key(ease_of_approval) {
             return Some(SandboxRefusal::Protected(what));
         }
         if self.nested_git_files(path).iter().any(|file| path.starts_with(file)) {
