@@ -22,7 +22,7 @@ fn output_of(terminal: &mut Terminal, command: &str, last: &str) -> String {
         let transcript = terminal.transcript();
         let after = transcript.rsplit_once(&format!("{command}\n")).map_or("", |(_, after)| after);
         let squeeze = |line: &str| Vec::from_iter(line.split_whitespace()).join(" ") + "\n";
-        after.lines().map(squeeze).collect::<String>()
+        after.lines().take_while(|line| !line.starts_with('╭')).map(squeeze).collect::<String>()
     };
     terminal.send(command).wait(last, |terminal| output(terminal).contains(last));
     output(terminal)

@@ -122,3 +122,19 @@ fn the_transcript_has_all_of_a_resumed_conversation_and_leaves_the_screen_as_it_
     terminal.press(" ").wait_for("│ row30\n");
     terminal.press("q").wait("the screen from before", |terminal| terminal.transcript() == before);
 }
+
+#[test]
+fn the_frame_keeps_the_conversations_net_changes_in_view() {
+    let many = "for n in 1 2 3 4 5 6 7 8; do echo new > a-long-name-$n; done";
+    let steps =
+        ["echo one > a.txt", "echo two > a.txt", many].map(|line| [shell(line), say("Done.")]);
+    let world = World::lived_in(steps.into_iter().flatten());
+    let mut terminal = world.repl(QUIET);
+    terminal.send("go").wait_for("─ a.txt +1 · /diff all ─╮");
+    terminal.send("again").wait_for_turns(2);
+    terminal.send("more").wait_for("─ 9 files +9 · /diff all ─╮");
+    terminal.send("/undo");
+    terminal.wait("one file", |terminal| terminal.screen().contains("─ a.txt +1 · /diff all"));
+    terminal.send("/clear");
+    terminal.wait("no files", |terminal| !terminal.screen().contains("/diff all ─╮"));
+}

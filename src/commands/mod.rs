@@ -4,7 +4,7 @@
 mod agents;
 mod check;
 mod context;
-mod diff;
+pub mod diff;
 mod doctor;
 mod doctor_toolchains;
 mod egress;

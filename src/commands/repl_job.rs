@@ -136,7 +136,7 @@ impl JobResult {
         let is_answered = receipt.ending == TurnEnding::Answered;
         let ending = turn::ending_message(&receipt.ending);
         let report = ending.map(|ending| Report::of(tone, ending)).unwrap_or_default();
-        let report = report.then(turn::receipt(&receipt));
+        let report = report.then(turn::short_receipt(&receipt));
         if is_answered && conversation.is_planning() {
             report.text(Tone::Warn, "Plan mode is on. /plan go carries this out.")
         } else {

@@ -155,6 +155,36 @@ fn changes(receipt: &Receipt) -> Report {
 /// Renders the summary under an answer: what changed, which calls did not succeed, and the totals
 /// of traffic, tokens and time.
 pub fn receipt(receipt: &Receipt) -> Report {
+    let elapsed = vec![text::seconds(receipt.elapsed)];
+    let totals = [traffic(&receipt.traffic), usage(&receipt.usage), elapsed].concat();
+    outcomes(receipt).text(Tone::Faint, totals.join(" · "))
+}
+
+/// Renders the receipt for the REPL, where it follows every answer, with rounded totals.
+pub fn short_receipt(receipt: &Receipt) -> Report {
+    let usage = &receipt.usage;
+    let mut totals = vec![text::seconds(receipt.elapsed)];
+    match usage.input_tokens.saturating_add(usage.output_tokens) {
+        0 => {}
+        tokens @ ..10_000 => totals.push(format!("{} tokens", text::thousands(tokens))),
+        tokens => {
+            totals.push(format!("{}k tokens", text::thousands(tokens.saturating_add(500) / 1000)))
+        }
+    }
+    if usage.cached_tokens > 0 {
+        let share =
+            usage.cached_tokens.saturating_mul(100) / usage.input_tokens.max(usage.cached_tokens);
+        totals.push(format!("{share}% cached"));
+    }
+    totals.extend(usage.cost_usd.map(dollars));
+    let sent = traffic(&receipt.traffic);
+    // The model is a host of every turn. Any further one deserves to be seen.
+    let lines = if sent.len() > 1 { vec![totals, sent] } else { vec![[totals, sent].concat()] };
+    outcomes(receipt).then(lines.iter().map(|line| Report::faint(line.join(" · "))).collect())
+}
+
+/// Renders the receipt's lines about the changes, the calls that did not succeed, and the check.
+fn outcomes(receipt: &Receipt) -> Report {
     let not_done = |call: &NotDoneCall| {
         let what = format!("{} {}", call.tool, one_line(&call.subject));
         let why = call.reason.as_deref().unwrap_or_default();
@@ -181,9 +211,7 @@ pub fn receipt(receipt: &Receipt) -> Report {
         };
         report = report.line([label, (Tone::Plain, &one_line(command))]);
     }
-    let elapsed = vec![text::seconds(receipt.elapsed)];
-    let totals = [traffic(&receipt.traffic), usage(&receipt.usage), elapsed].concat();
-    report.text(Tone::Faint, totals.join(" · "))
+    report
 }
 
 /// Returns the answer, the way the turn ended and the receipt, for a reader who did not watch the

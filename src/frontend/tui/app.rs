@@ -5,6 +5,7 @@ use std::{io, time::Duration};
 
 use super::{
     activity::{Activity, SPINNER_FRAME},
+    change_summary::ChangeSummary,
     completion::SuggestionList,
     dialog::Dialog,
     history::InputHistory,
@@ -50,6 +51,7 @@ pub struct TuiApp<'a> {
     /// Text that is about to be sent to the clipboard.
     pub(super) to_copy: Option<String>,
     status: Status,
+    pub changes: ChangeSummary<'a>,
     /// The whole conversation, while the user pages through it.
     pub(super) pager: Option<Pager>,
     /// Whether the keys go to a command in the input box, although a dialog is open.
@@ -108,6 +110,7 @@ impl<'a> TuiApp<'a> {
                 context_tokens: last_count.map_or(0, |(tokens, _)| tokens),
                 branch: workspace.branch(),
             },
+            changes: ChangeSummary::default(),
             pager: None,
             is_typing_a_command: false,
             to_copy: None,
@@ -136,6 +139,10 @@ impl<'a> TuiApp<'a> {
     /// input box.
     pub fn finish(&mut self, finished: FinishedWork<'_>) {
         self.status.branch = self.conversation.project.workspace.branch();
+        // The count would hold up the file changes of a job that follows at once.
+        if self.scheduler.queued().next().is_none() {
+            self.changes.refresh(self.conversation);
+        }
         let (report, not_run) = match finished {
             FinishedWork::Task(report) => return self.show(report),
             FinishedWork::Job { report, not_run } => (report, not_run),
@@ -396,6 +403,7 @@ impl<'a> TuiApp<'a> {
         let mut view = framed(
             inside,
             self.conversation,
+            &self.changes,
             [
                 &self.hint(Action::ToggleAutoApprove, " · KEY"),
                 &self.hint(Action::ShowKeys, " KEY for keys "),

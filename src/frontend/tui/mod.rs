@@ -5,6 +5,7 @@ mod activity;
 mod app;
 mod approval;
 mod blocks;
+mod change_summary;
 mod choices;
 mod completion;
 mod dialog;
@@ -163,6 +164,7 @@ pub async fn run_repl(
                     app.finish(finished);
                 }
             }
+            () = app.changes.wait_for_refresh() => {}
             () = tokio::time::sleep(next_frame) => app.on_timeout(),
         }
         app.drain_events(events);

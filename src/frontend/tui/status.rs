@@ -4,6 +4,7 @@ use ratatui::style::Style;
 use unicode_width::UnicodeWidthStr;
 
 use super::{
+    change_summary::ChangeSummary,
     paragraph::{Paragraph, Piece, ScreenRow, piece, width},
     screen::{Caret, LiveRegion},
     style,
@@ -31,11 +32,12 @@ fn mode(conversation: &Conversation) -> (&'static str, Style) {
     }
 }
 
-/// Puts the input box in a frame of the mode's colour. Its lower edge has the mode with `mode_hint`,
-/// and `keys_hint`, as far as there is room.
+/// Puts the input box in a frame of the mode's colour. Its upper edge has the `changes`, and its
+/// lower edge the mode with `mode_hint`, and `keys_hint`, as far as there is room.
 pub fn framed(
     input: LiveRegion,
     conversation: &Conversation,
+    changes: &ChangeSummary<'_>,
     [mode_hint, keys_hint]: [&str; 2],
     screen_width: usize,
 ) -> LiveRegion {
@@ -59,7 +61,9 @@ pub fn framed(
     let edge = |content: ScreenRow, left, right| {
         content.between(piece(left, border), inner, piece(right, border))
     };
-    let mut rows = vec![edge(Paragraph::text("─".repeat(inner), border).row(inner), "╭─", "─╮")];
+    let mut upper = changes.label(inner.saturating_sub(FRAME_COLUMNS));
+    upper.insert(0, piece("─".repeat(inner.saturating_sub(width(&upper))), border));
+    let mut rows = vec![edge(Paragraph::new(upper).row(inner), "╭─", "─╮")];
     rows.extend(input.rows.into_iter().map(|row| edge(row, "│ ", " │")));
     rows.push(edge(Paragraph::new(labels).row(inner), "╰─", "─╯"));
     LiveRegion {
