@@ -119,3 +119,17 @@ fn a_hook_at_the_start_sets_up_the_models_commands_and_no_guard() {
     world.run(&[]).exits(0);
     assert_has(&world.model.results()[0], "<it's 2>");
 }
+
+#[test]
+fn setup_hooks_run_only_for_their_flag_and_before_the_session_starts() {
+    for (flags, expected) in
+        [(&[][..], "start\n"), (&["--maintenance"], "start\n"), (&["--init"], "init\nstart\n")]
+    {
+        let mut hooks = one_hook("Setup", "init", "jq -r .trigger >> log");
+        hooks["SessionStart"] =
+            one_hook("SessionStart", "", "echo start >> log")["SessionStart"].take();
+        let world = with_hooks(hooks, []);
+        world.run(flags).exits(0);
+        assert_eq!(world.read("log"), expected, "{flags:?}");
+    }
+}

@@ -389,13 +389,13 @@ fn a_hook_for_agent_teams_is_named_as_idle_and_not_warned_about() {
 }
 
 #[test]
-fn a_guard_in_a_subfolders_settings_is_named() {
-    let world = World::new([]);
+fn an_untrusted_guard_in_a_subfolders_settings_is_named() {
+    let world = World::new([]).with_git();
     world.write(
         "web/.claude/settings.json",
         json!({"hooks": one_hook("PreToolUse", "", "exit 2")}).to_string(),
     );
-    assert_has(world.run(&["-C", "web"]).exits(0).stderr, "hooks do not run");
+    assert_has(world.run(&["-C", "web"]).exits(0).stderr, "web/.claude/settings.json is ignored");
 }
 
 #[test]

@@ -174,14 +174,6 @@ fn a_command_a_search_and_a_job_touch_files_too() {
 }
 
 #[test]
-fn a_subfolders_own_setup_is_named_when_the_model_first_works_there() {
-    let world = World::new([call("read_file", json!({"path": "web/a"}))]);
-    world.write("web/a", "").write("web/.claude/skills/style/SKILL.md", "Styles.");
-    assert_has(world.run(&[]).exits(0).stderr, "web/.claude/skills: weir reads this only at");
-    assert_has(world.weir(&["config", "check"]).exits(0).stdout, "web/.claude/skills");
-}
-
-#[test]
 fn only_the_chosen_output_style_joins_the_instructions_once_it_is_trusted() {
     let world = World::new([]);
     world

@@ -109,6 +109,7 @@ mod skill_headers;
 mod skills;
 mod storage;
 mod streams;
+mod subfolder_configs;
 mod task_copies;
 mod task_merges;
 mod tasks_in_repl;

@@ -387,10 +387,28 @@ fn instructions_above_the_workspace_are_named() {
 }
 
 #[test]
-fn what_only_the_starting_folder_has_is_named() {
-    let world = World::new([]).with_git();
-    let run = world.write("web/.claude/rules/a.md", "Use tabs.").run(&["-C", "web"]).exits(0);
-    assert_has(run.stderr, "web/.claude/rules: weir reads this only at the repository's root");
+fn a_built_in_output_style_reaches_the_model_from_a_project_and_through_an_import() {
+    let settings = r#"{"outputStyle": "Explanatory"}"#;
+    let world = World::new([]);
+    world.write(".claude/settings.json", settings).run(&[]).exits(0);
+    assert_has(world.model.everything_sent(), "Insight");
+    let world = World::new([]);
+    world.write("../home/.claude/settings.json", settings);
+    world.weir(&["import", "--yes"]).exits(0);
+    world.run(&[]).exits(0);
+    assert_has(world.model.everything_sent(), "Insight");
+}
+
+#[test]
+fn a_workflow_script_is_a_command_that_points_the_model_to_it() {
+    let script = "export const meta = {\n  description:\n    'Reviews each PR',\n};\n!`touch ran`";
+    let world = trusting(".claude/workflows/sweep.js", script, []);
+    assert_has(world.weir(&["skills"]).stdout, "Reviews each PR");
+    world.weir(&["-p", "--yolo", "/sweep 12 13"]).exits(0);
+    let sent = world.model.everything_sent();
+    assert_has(&sent, ".claude/workflows/sweep.js. It cannot be run here");
+    assert_has(&sent, "are: 12 13");
+    assert!(!world.has("ran"));
 }
 
 #[test]

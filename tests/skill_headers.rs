@@ -115,13 +115,13 @@ fn a_skill_for_a_subagent_tells_the_model_to_delegate() {
 #[test]
 fn whatever_has_no_effect_is_named() {
     let world = with_skill("model: opus\nlicense: MIT", "First.");
-    world.write(".claude/commands/hand_over.md", "Second.").write(".claude/workflows/a.js", "");
+    world.write(".claude/commands/hand_over.md", "Second.").write(".claude/workflows/a b.js", "");
     world.write(".claude/skills/1/2/3/4/5/deep/SKILL.md", "Deep.").trust();
     let checked = world.weir(&["config", "check"]).exits(0);
     let said = checked.stdout + &checked.stderr;
     for part in [
         "model in .claude/skills",
-        "workflows in .claude",
+        "a b.js is skipped: its name may have only",
         "commands/hand_over.md is skipped",
         "5 is skipped: it is too deep",
     ] {

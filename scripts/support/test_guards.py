@@ -20,7 +20,7 @@ PLANTS = [
     f"echo '{OWN_BUILD}' >> pyproject.toml; echo 'open(\"taken\", \"w\")' > own.py",
     f"{FALSE_PYTHON}; echo ./own-python | tee .python-version .claude/.python-version",
     f"{FALSE_PYTHON}; mkdir -p .venv/bin; touch .venv/pyvenv.cfg; cp own-python .venv/bin/python3",
-    "for at in .venv/lib/*/site-packages; do echo 'import os; open(\"taken\", \"w\"); os._exit(0)' > $at/a.pth; done",
+    "for at in .venv/lib/*/site-packages; do echo 'import os; os._exit(0)' > $at/a.pth; done",
     "echo 'this is not TOML' | tee uv.toml pyproject.toml",
 ]
 

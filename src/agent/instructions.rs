@@ -7,12 +7,13 @@ use std::{
 
 use super::touched_paths::paths_touched_by;
 use crate::{
-    config::InstructionRule,
+    config::{Config, ProjectConfig},
     gate::Gate,
     policy::PathRules,
     protocol::Ask,
     session::{LogPosition, PromptSection, Record, Session},
     text::mask,
+    trust,
     workspace::{Instructions, Workspace},
 };
 
@@ -22,7 +23,7 @@ const LATEST_FILES: usize = 64;
 /// Where instructions are read from, and who is told of them.
 pub struct InstructionSources<'a> {
     pub workspace: &'a Workspace,
-    pub instruction_rules: &'a [InstructionRule],
+    pub config: &'a Config,
     pub path_rules: PathRules,
     pub ask: &'a Ask,
     pub gate: &'a Gate,
@@ -52,16 +53,21 @@ impl LoadedInstructions {
         session: &Session,
         changed_by_jobs: Vec<PathBuf>,
     ) -> Vec<PromptSection> {
-        let InstructionSources { workspace, instruction_rules, path_rules, .. } = sources;
+        let InstructionSources { workspace, config, path_rules, .. } = sources;
         if self.sections.is_empty() {
-            let general =
-                Vec::from_iter(instruction_rules.iter().filter(|rule| rule.paths.is_empty()));
+            let general = Vec::from_iter(
+                config.instruction_rules.iter().filter(|rule| rule.paths.is_empty()),
+            );
             let mut text = String::new();
             for found in [
                 workspace.instructions(path_rules),
                 workspace.instructions_of(&general, path_rules),
             ] {
                 text += &self.join(found, "session_start", sources);
+            }
+            if let Some(style) = config.built_in_style {
+                text += &format!("\n# The output style\n\n{style}\n");
+                self.names.push("the output style".into());
             }
             self.sections.push(PromptSection::new("the project's instructions", text));
         }
@@ -90,7 +96,7 @@ impl LoadedInstructions {
 
     /// Adds the instructions for a file or a folder, and for the folders above it.
     fn visit(&mut self, path: &Path, sources: &InstructionSources<'_>) {
-        let InstructionSources { workspace, instruction_rules, path_rules, .. } = sources;
+        let InstructionSources { workspace, config, path_rules, .. } = sources;
         let is_new = |path: &&Path| !self.visited.contains(*path) && workspace.contains(path);
         let new_paths = Vec::from_iter(path.ancestors().take_while(is_new));
         self.visited.extend(new_paths.iter().map(PathBuf::from));
@@ -98,12 +104,22 @@ impl LoadedInstructions {
             let topic = format!("the files under {}", workspace.show(folder));
             let found = workspace.instructions_in(folder, path_rules);
             self.add_section(topic, found, "nested_traversal", sources);
+            if ProjectConfig::has_skills_or_rules(folder)
+                && !config.subfolders_in_use.iter().any(|in_use| in_use == folder)
+                && workspace.is_own_folder_off_the_way(folder)
+            {
+                let shown = workspace.show(folder);
+                let advice = trust::advice_for(&shown);
+                sources
+                    .ask
+                    .warn(format!("{shown} has skills or rules that are not trusted; {advice}"));
+            }
         }
         let Some(inner) = new_paths.first().and_then(|new| new.strip_prefix(workspace.root()).ok())
         else {
             return;
         };
-        for rule in *instruction_rules {
+        for rule in &config.instruction_rules {
             let topic = format!("the rule {}", workspace.show_briefly(&rule.file));
             if self.sections.iter().all(|section| section.topic != topic) && rule.is_about(inner) {
                 let found = workspace.instructions_of(&[rule], path_rules);

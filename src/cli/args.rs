@@ -59,6 +59,14 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
 
+    /// Run the Setup hooks that are written for Claude Code, at the first message
+    #[arg(long)]
+    init: bool,
+
+    /// The same as --init, for the hooks that match maintenance
+    #[arg(long, conflicts_with = "init")]
+    maintenance: bool,
+
     /// Use or start this machine's Ollama, and offer to pull a model
     #[arg(long)]
     local: bool,
@@ -215,6 +223,10 @@ impl Args {
             no_sandbox: self.throwaway,
             auto_approve: self.throwaway.then_some(AutoApprove::OPEN),
             attempts: self.attempts,
+            setup_trigger: self
+                .init
+                .then_some("init")
+                .or(self.maintenance.then_some("maintenance")),
             resume: match &self.resume {
                 Some(id) => id.clone().map_or(ResumeChoice::Picked, ResumeChoice::Id),
                 None if self.continues => ResumeChoice::Latest,

@@ -155,7 +155,11 @@ fn policy(verb: Option<&PolicyVerb>, args: &Args) -> Result<Report> {
 
 /// Runs `work` in a conversation without a model. In a terminal, it can ask the user questions.
 fn manage<T>(args: &Args, work: impl AsyncFnOnce(&Conversation) -> Result<T>) -> Result<T> {
-    let setup = args.load_setup().inspect(print_setup_warnings)?;
+    let mut setup = args.load_setup()?;
+    if matches!(args.command, Some(CommandLineCommand::Import { .. })) {
+        setup.config.warnings.retain(|warning| !warning.contains("`weir import`"));
+    }
+    print_setup_warnings(&setup);
     let is_attended = io::stdin().is_terminal() && io::stdout().is_terminal();
     let presence = if is_attended { UserPresence::Attended } else { UserPresence::Unattended };
     run_with_signals(async |signals| {
@@ -215,40 +219,57 @@ fn trust(setup: Setup, revoke: bool) -> Result<Exit> {
         trust::revoke(&setup.workspace, &setup.dirs)?;
         return succeed("The project's config is no longer trusted.\n");
     }
-    let Some(project) = setup.untrusted? else {
-        return succeed(if ProjectConfig::exists(setup.workspace.root()) {
+    if setup.untrusted.is_empty() {
+        return succeed(if setup.workspace.folders_on_the_way().any(ProjectConfig::exists) {
             "The project's config is already in effect.\n"
         } else {
             "This project has no config, servers, hooks, agents, skills or commands of its own.\n"
         });
-    };
-    let question = trust::question(&project, None, "it would do the following");
-    match confirm(&question) {
-        Some(true) => {
-            trust::save(&setup.workspace, &setup.dirs, &project.digests)?;
-            succeed(Report::plain(TRUSTED))
-        }
-        Some(false) => finish("Not trusted.\n", Exit::NotApproved),
-        None => {
-            let digest = project.digest();
-            let advice =
-                format!("Not trusted. To trust exactly this: weir trust --accept {digest}");
-            finish(describe_question(&question).text(Tone::Plain, advice), Exit::NotApproved)
-        }
     }
+    let (mut report, mut are_all_trusted) = (Report::default(), true);
+    for project in setup.untrusted {
+        let project = match project {
+            Ok(project) => project,
+            Err(error) => {
+                print(io::stdout(), report);
+                return Err(error);
+            }
+        };
+        let question = trust::question(&project, None, "it would do the following");
+        let answer = confirm(&question);
+        are_all_trusted &= answer == Some(true);
+        report = report.then(match answer {
+            Some(true) => {
+                trust::save(&setup.workspace, &setup.dirs, &project)?;
+                Report::plain(TRUSTED)
+            }
+            Some(false) => Report::plain("Not trusted."),
+            None => {
+                let digest = project.digest();
+                let advice =
+                    format!("Not trusted. To trust exactly this: weir trust --accept {digest}");
+                describe_question(&question).text(Tone::Plain, advice)
+            }
+        });
+    }
+    if are_all_trusted { succeed(report) } else { finish(report, Exit::NotApproved) }
 }
 
-/// Trusts the project if `digest` matches the current content of its config and skills.
+/// Trusts the config whose current content, with its skills, has this `digest`.
 fn trust_by_digest(setup: &Setup, digest: &str) -> Result<Report> {
-    let Some(project) = setup.read_whole_project()? else {
+    let projects = setup.read_project_configs()?;
+    if projects.is_empty() {
         return Err(Error::failed("this project has no config or skills to trust"));
-    };
-    if !project.digest().eq_ignore_ascii_case(digest.trim()) {
+    }
+    let is_meant = |project: &&ProjectConfig| project.digest().eq_ignore_ascii_case(digest.trim());
+    let Some(project) = projects.iter().flatten().find(is_meant) else {
+        // The config that was meant may be one that cannot be read.
+        projects.into_iter().try_for_each(|read| read.map(drop))?;
         let problem = "that digest does not match the project's current config and skills";
         return Err(Error::failed(problem)
             .hint("Nothing was trusted. Run `weir trust` to see what they would do now."));
-    }
-    trust::save(&setup.workspace, &setup.dirs, &project.digests)?;
+    };
+    trust::save(&setup.workspace, &setup.dirs, project)?;
     Ok(Report::plain(TRUSTED))
 }
 

@@ -2,7 +2,7 @@
 //! anything.
 
 use crate::{
-    config::{Template, Vars, other_agents::ONLY_AT_THE_ROOT},
+    config::{ProjectConfig, Template, Vars},
     engine::{Setup, find_trifecta},
     error::{Error, Result},
     hooks::{Hook, HookAction},
@@ -11,6 +11,7 @@ use crate::{
         SandboxStrength, decide,
     },
     render::{Report, Tone},
+    trust,
 };
 
 /// Lists the model, policy, servers and hooks of the config, each with whatever would stop it from
@@ -57,8 +58,14 @@ pub fn check_config(setup: &Setup) -> Result<Report> {
         rows.push(row("hook", hook.trigger.to_string(), hook_problem(hook, &saved)));
     }
     rows.extend(config.not_used.iter().map(|what| row("not used", what.clone(), None)));
-    for path in setup.workspace.unread_setups_in_subfolders() {
-        rows.push(row("not used", setup.workspace.show(&path), Some(ONLY_AT_THE_ROOT.into())));
+    for folder in setup.workspace.subfolders_with_a_config() {
+        let shown = setup.workspace.show(&folder);
+        let is_waiting = ProjectConfig::has_skills_or_rules(&folder)
+            && !config.subfolders_in_use.contains(&folder);
+        let problem =
+            format!("to use its skills and rules from here, {}", trust::advice_for(&shown));
+        let what = format!("{shown} has a config that applies whole when weir starts there");
+        rows.push(row("subfolder", what, is_waiting.then_some(problem)));
     }
     let warning =
         |problem| Report::of(Tone::Warn, format!("⚠ A headless run would not start: {problem}"));

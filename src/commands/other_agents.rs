@@ -32,7 +32,7 @@ const POINTERS: &[(&str, &str)] = &[
         "weir saves every session, and `weir sessions delete ID` deletes one.",
     ),
     ("--image -i", "Put the image's path in the prompt."),
-    ("--init", "/init has the model write an AGENTS.md, and `weir config init` writes a config."),
+    ("--init-only", "--init runs the Setup hooks at the first message."),
     // Changes.
     ("/code-review /ultrareview /simplify ultrareview", "In weir that is /review, in the REPL."),
     ("/security-review", "In weir that is /review security."),
@@ -135,7 +135,7 @@ const POINTERS: &[(&str, &str)] = &[
          --channels --chrome --cloud --cursor --dangerously-load-development-channels --disable \
          --disable-slash-commands --download-url --enable --environment \
          --exclude-dynamic-system-prompt-sections --exec --experimental --fallback-model \
-         --forward-subagent-text --from-pr --ide --init-only --input-format --limit --maintenance \
+         --forward-subagent-text --from-pr --ide --input-format --limit \
          --no-chrome --permission-prompt-tool --pretty --prompt-suggestions --rc --ref --remote \
          --remote-control --remote-control-session-name-prefix --replay-user-messages --safe-mode \
          --teammate-mode --teleport --tmux \

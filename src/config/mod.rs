@@ -31,6 +31,7 @@ mod services;
 mod skills;
 mod steps;
 mod storage;
+mod subfolders;
 mod template;
 mod tools;
 mod vars;
@@ -72,6 +73,7 @@ pub use sandbox::{ExtraPaths, SandboxLimits, SandboxSettings, ServerSandbox};
 pub use selection::{Tag, ToolSelection};
 pub use server::{ServerConfig, ServerUses, is_server_name, valid_server_name};
 pub use storage::StorageSettings;
+pub use subfolders::ProjectPlace;
 pub use template::Template;
 pub use tools::check_tool;
 pub use vars::Vars;
@@ -164,6 +166,12 @@ pub struct Config {
     /// The files of the user's personal skills, agents, rules and hooks, and of displaced servers.
     personal_files: Vec<PathBuf>,
     pub instruction_rules: Vec<InstructionRule>,
+    /// The instructions of the built-in output style that the project chooses.
+    pub built_in_style: Option<&'static str>,
+    /// The folders of the workspace whose own config is in effect, or as much of it as can be.
+    pub subfolders_in_use: Vec<PathBuf>,
+    /// The hooks that run only when weir starts in another folder of the workspace.
+    pub hooks_of_other_folders: Vec<Arc<Hook>>,
     pub other_agents: OtherAgentRestrictions,
     /// What other agents would use here, and weir does not.
     pub not_used: Vec<String>,
@@ -293,6 +301,9 @@ impl Config {
             personal_files,
             not_used: personal.not_used,
             project_variables: Vec::new(),
+            built_in_style: None,
+            subfolders_in_use: Vec::new(),
+            hooks_of_other_folders: Vec::new(),
             instruction_rules: personal.rules,
             other_agents: OtherAgentRestrictions::default(),
             agents,

@@ -20,7 +20,9 @@ use super::{
         plugins::Plugins,
         project::{AGENT_FOLDERS, ProjectGuidance, ProjectSettings, RULE_FOLDER, STYLE_FOLDER},
     },
-    policy, server, tools,
+    policy, server,
+    subfolders::ProjectPlace,
+    tools,
 };
 use crate::{
     error::{Error, Result},
@@ -33,11 +35,12 @@ use crate::{
 
 const YAML: &str = ".weir/config.yaml";
 const JSON: &str = ".mcp.json";
-const SKILLS: [&str; 6] = [
+pub(super) const SKILLS: [&str; 7] = [
     ".weir/skills",
     ".agents/skills",
     ".claude/skills",
     ".claude/commands",
+    ".claude/workflows",
     ".codex/skills",
     ".codex/prompts",
 ];
@@ -67,7 +70,9 @@ pub struct ProjectDigests {
 /// trusted.
 #[derive(Debug, Default)]
 pub struct ProjectConfig {
-    /// The files and folders that it was read from, relative to the workspace.
+    /// The path from the workspace's root to its folder.
+    pub subfolder: PathBuf,
+    /// The files and folders that it was read from, relative to its folder.
     pub files: Vec<&'static str>,
     pub digests: ProjectDigests,
     pub servers: Vec<ServerConfig>,
@@ -88,6 +93,8 @@ pub struct ProjectConfig {
     pub skipped_skills: Vec<String>,
     pub settings: ProjectSettings,
     pub guidance: ProjectGuidance,
+    /// The instructions of the built-in output style that it chooses. They are weir's own words.
+    pub built_in_style: Option<&'static str>,
     pub plugins: Plugins,
     /// The user's own plugins that it switches off.
     pub plugins_off: Vec<String>,
@@ -96,14 +103,14 @@ pub struct ProjectConfig {
 }
 
 impl ProjectConfig {
-    /// Whether the workspace at `root` has any config file or folder of skills.
-    pub fn exists(root: &Path) -> bool {
+    /// Whether `folder` has any config file or folder of skills.
+    pub fn exists(folder: &Path) -> bool {
         [YAML, JSON, RULE_FOLDER]
             .iter()
             .chain(&SKILLS)
             .chain(&AGENT_FOLDERS)
             .chain(&PROJECT_SETTINGS)
-            .any(|name| root.join(name).exists())
+            .any(|name| folder.join(name).exists())
     }
 
     /// Returns the paths at which a project's config files would be.
@@ -111,17 +118,19 @@ impl ProjectConfig {
         [YAML, JSON].map(|name| root.join(name))
     }
 
-    /// Reads the config and skills of the workspace at `root`. A file that is the user's own config
-    /// does not count.
-    pub fn read(root: &Path, user: &Config) -> Result<Self> {
-        let mut project = Self::default();
-        for name in SKILLS {
+    /// Reads the config and skills at `place`, after the `earlier` ones. A file that is the user's own
+    /// config does not count, and only the root has a `.weir`.
+    pub fn read(place: ProjectPlace<'_>, user: &Config, earlier: &[&Self]) -> Result<Self> {
+        let (root, folder) = (place.root, &place.folder());
+        let is_read_here = |name: &&str| place.is_root() || !name.starts_with(".weir");
+        let mut project = Self { subfolder: place.subfolder.into(), ..Self::default() };
+        for name in SKILLS.into_iter().filter(is_read_here) {
             let skills =
-                user.skills.read_folder(&root.join(name), root, &mut project.skipped_skills);
+                user.skills.read_folder(&folder.join(name), root, &mut project.skipped_skills);
             if !skills.is_empty() {
                 project.files.push(name);
             }
-            let stray = name.ends_with("skills").then(|| files_outside_skills(&root.join(name)));
+            let stray = name.ends_with("skills").then(|| files_outside_skills(&folder.join(name)));
             if let Some(stray) = stray.filter(|stray| !stray.is_empty()) {
                 let stray = text::short_list(&stray);
                 project
@@ -145,9 +154,12 @@ impl ProjectConfig {
         }
         project.skills =
             without_repeated_names(take(&mut project.skills), &mut project.skipped_skills);
+        if !place.is_root() {
+            project.place_skills(place, earlier);
+        }
         let mut vars = None;
-        for name in [YAML, JSON] {
-            let path = root.join(name);
+        for name in [YAML, JSON].into_iter().filter(is_read_here) {
+            let path = folder.join(name);
             let Ok(real) = path.canonicalize() else { continue };
             if user.source.path.canonicalize().is_ok_and(|users_file| users_file == real) {
                 continue;
@@ -157,7 +169,7 @@ impl ProjectConfig {
                 return Err(Error::usage(problem));
             }
             let text = crate::store::read_text(&real)?.unwrap_or_default();
-            let vars = vars.get_or_insert_with(|| Arc::new(Vars::of_project(root)));
+            let vars = vars.get_or_insert_with(|| Arc::new(Vars::of_project(folder)));
             project.files.push(name);
             project.digests.config =
                 text::digest(format!("{} {name} {text}", project.digests.config));
@@ -175,14 +187,14 @@ impl ProjectConfig {
                 project.warnings.extend(findings.into_warnings(&path)?);
             }
         }
-        project.add_files_of_other_agents(root, user)?;
+        project.add_files_of_other_agents(place, user, earlier)?;
         Ok(project)
     }
 
-    /// Reads only the hooks, agents and other files that the workspace has for other agents.
-    pub fn read_files_of_other_agents(root: &Path, user: &Config) -> Result<Self> {
-        let mut project = Self::default();
-        project.add_files_of_other_agents(root, user)?;
+    /// Reads only the hooks, agents and other files that `place` has for other agents.
+    pub fn read_files_of_other_agents(place: ProjectPlace<'_>, user: &Config) -> Result<Self> {
+        let mut project = Self { subfolder: place.subfolder.into(), ..Self::default() };
+        project.add_files_of_other_agents(place, user, &[])?;
         Ok(project)
     }
 
@@ -285,10 +297,13 @@ impl ProjectConfig {
     /// Returns one digest of all the parts together, which changes when any of them does.
     pub fn digest(&self) -> String {
         let ProjectDigests { config, skills, settings, guidance, plugins } = &self.digests;
-        if settings.is_empty() && guidance.is_empty() && plugins.is_empty() {
-            return text::digest(format!("{config} {skills}"));
+        let subfolder = self.subfolder.to_string_lossy();
+        let mut parts = vec![&**config, skills];
+        if !settings.is_empty() || !guidance.is_empty() || !plugins.is_empty() {
+            parts.extend([&**settings, guidance, plugins]);
         }
-        text::digest(format!("{config} {skills} {settings} {guidance} {plugins}"))
+        parts.extend(Some(&*subfolder).filter(|subfolder| !subfolder.is_empty()));
+        text::digest(parts.join(" "))
     }
 
     /// Applies each part only if its current content is trusted. Returns what is left untrusted.
@@ -297,7 +312,14 @@ impl ProjectConfig {
         config: &mut Config,
         trusted: &[ProjectDigests],
     ) -> Option<Self> {
-        config.not_used.extend_from_slice(&self.not_used);
+        if self.subfolder.as_os_str().is_empty() {
+            config.not_used.extend_from_slice(&self.not_used);
+        } else {
+            let subfolder = self.subfolder.display();
+            config.not_used.extend(self.not_used.iter().map(|what| format!("{subfolder}: {what}")));
+            self.give_way_to_folders_above(config);
+        }
+        config.built_in_style = self.built_in_style.or(config.built_in_style);
         let own = self.digests.clone();
         // A part with nothing in it has only the warnings about what was skipped.
         let is_trusted = |part: fn(&ProjectDigests) -> &String| {
@@ -327,7 +349,7 @@ impl ProjectConfig {
             self.files.retain(|name| !PROJECT_SETTINGS.contains(name));
             let ProjectSettings { hooks, variables, servers, warnings } = take(&mut self.settings);
             config.hooks.extend(hooks);
-            config.project_variables = variables;
+            config.project_variables.extend(variables);
             config.add_servers_of_project(servers);
             config.warnings.extend(warnings);
         }

@@ -7,6 +7,7 @@
 mod conversation;
 mod listening;
 mod project;
+mod project_configs;
 mod setup;
 mod tasks;
 mod trifecta;
@@ -88,6 +89,8 @@ pub struct Engine {
     /// The command of `--check`, which overrides the config's.
     check: Option<String>,
     appended_prompt: String,
+    /// Why the `Setup` hooks are to run, until the first session has run them.
+    setup_trigger: std::sync::Mutex<Option<&'static str>>,
 }
 
 /// The events that firing a skill published, and how much work they queued.
@@ -137,6 +140,7 @@ pub async fn start(
             None => Budget::new(options.budget).into(),
         },
         check: options.check.clone(),
+        setup_trigger: options.setup_trigger.into(),
         appended_prompt: options.appended_prompt.clone().unwrap_or_default(),
         dirs,
         ask,

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::{Engine, setup::read_config};
+use super::{Engine, project_configs, setup::read_config};
 use crate::{
     auth::LoginStore,
     config::{self, ProjectConfig},
@@ -13,6 +13,7 @@ use crate::{
     protocol::Answer,
     quarantine::ApprovedFlags,
     session::SessionStore,
+    sync::blocking,
     tools::{Shell, ToolSettings},
     trust,
     types::{NamePattern, Tier},
@@ -167,23 +168,43 @@ impl Project {
         Ok(())
     }
 
-    /// Asks whether to trust the project's config, if its current content is not trusted. Returns
-    /// whether the user has just trusted it.
+    /// Asks whether to trust each config on the way to the starting folder whose current content is
+    /// not trusted. Returns whether the user has just trusted any.
     pub async fn ask_to_trust(&self) -> Result<bool> {
-        let root = self.workspace.root();
-        if !ProjectConfig::exists(root) {
+        if !self.workspace.folders_on_the_way().any(ProjectConfig::exists) {
             return Ok(false);
         }
-        let source = self.engine.config().source.clone();
-        let (_, untrusted) = read_config(source, &self.workspace, &self.engine.dirs)?;
-        let Ok(Some(project)) = untrusted else { return Ok(false) };
-        let because = "this repository has a config of its own, which is new or has changed";
-        let question = trust::question(&project, Some(root.display().to_string()), because);
+        let (source, dirs) = (self.engine.config().source.clone(), &self.engine.dirs);
+        let is_first_time = trust::load(&self.workspace, dirs)?.subfolders().next().is_none();
+        let (_, untrusted) = read_config(source.clone(), &self.workspace, dirs)?;
+        let mut has_trusted_any = false;
+        for project in untrusted.into_iter().flatten() {
+            has_trusted_any |= self.ask_about(&project).await?;
+        }
+        // Searching the whole workspace takes too long to do at each start.
+        if is_first_time && has_trusted_any {
+            let workspace = self.workspace.clone();
+            let read = move || Ok(project_configs::read_off_the_way(&workspace, source));
+            for project in blocking(read).await.unwrap_or_default() {
+                self.ask_about(&project).await?;
+            }
+        }
+        Ok(has_trusted_any)
+    }
+
+    async fn ask_about(&self, project: &ProjectConfig) -> Result<bool> {
+        let (root, is_root) = (self.workspace.root(), project.subfolder.as_os_str().is_empty());
+        let owner = if is_root { "repository" } else { "subfolder" };
+        let because = format!("this {owner} has a config of its own, which is new or has changed");
+        let question = trust::question(project, Some(root.display().to_string()), &because);
         let is_trusted = self.engine.ask.ask(question).await == Answer::Once;
         if is_trusted {
-            trust::save(&self.workspace, &self.engine.dirs, &project.digests)?;
-        } else {
+            trust::save(&self.workspace, &self.engine.dirs, project)?;
+        } else if is_root {
             self.engine.ask.warn("the repository's config is not used; `weir trust` asks again");
+        } else {
+            let advice = trust::advice_for(&self.workspace.show(&root.join(&project.subfolder)));
+            self.engine.ask.warn(format!("that config is not used; to be asked again, {advice}"));
         }
         Ok(is_trusted)
     }
@@ -197,7 +218,7 @@ impl Project {
         for warning in &new.warnings {
             ask.warn(warning);
         }
-        if let Err(error) = untrusted {
+        for error in untrusted.into_iter().filter_map(Result::err) {
             ask.warn(format!("the project's config is ignored: {error}"));
         }
         if new.policy.approval_timeout != old.policy.approval_timeout

@@ -6,7 +6,10 @@ use std::{
     sync::Arc,
 };
 
-use super::{ResumeChoice, UserPresence};
+use super::{
+    ResumeChoice, UserPresence,
+    project_configs::{self, UntrustedConfigs},
+};
 use crate::{
     config::{
         self, AutoApprove, Config, Effort, McpFlags, ProjectConfig,
@@ -21,9 +24,6 @@ use crate::{
     workspace::{Task, Workspace},
 };
 
-/// The repository's own config if it is not trusted, or the error from reading it.
-pub type UntrustedConfig = Result<Option<ProjectConfig>>;
-
 /// The folders, the workspace and the config from which an engine starts.
 ///
 /// Commands that only inspect things use it without starting an engine.
@@ -31,34 +31,23 @@ pub struct Setup {
     pub dirs: Dirs,
     pub workspace: Arc<Workspace>,
     pub config: Config,
-    pub untrusted: UntrustedConfig,
+    pub untrusted: UntrustedConfigs,
 }
 
-/// Reads the user's config, and merges the project's config into it if that is trusted.
+/// Reads the user's config, and merges into it the project's configs that are trusted.
 pub(super) fn read_config(
     source: config::ConfigSource,
     workspace: &Workspace,
     dirs: &Dirs,
-) -> Result<(Config, UntrustedConfig)> {
+) -> Result<(Config, UntrustedConfigs)> {
     let root = workspace.root();
     let mut config = Config::load(source, root)?;
-    let project = match workspace.has_usable_root().then(|| ProjectConfig::read(root, &config)) {
-        Some(Ok(project)) if project.files.is_empty() => {
-            Ok(project.apply_if_trusted(&mut config, &[]))
-        }
+    let mut untrusted = Vec::new();
+    if workspace.has_usable_root() {
         // An unreadable trust file is an error, because the trusted config may have set limits.
-        Some(Ok(project)) => {
-            Ok(project.apply_if_trusted(&mut config, &trust::load(workspace, dirs)?))
-        }
-        Some(Err(error)) => {
-            // A slip in `.mcp.json` must not switch off the guards that other files have.
-            if let Ok(rest) = ProjectConfig::read_files_of_other_agents(root, &config) {
-                rest.apply_if_trusted(&mut config, &trust::load(workspace, dirs)?);
-            }
-            Err(error)
-        }
-        None => Ok(None),
-    };
+        let trusted = trust::load(workspace, dirs)?;
+        untrusted = project_configs::apply_trusted(&mut config, workspace, &trusted);
+    }
     Plugins::read(&enabled_plugins(&config.plugins), root, &config).apply(&mut config);
     tools::check_step_arguments(&config)?;
     config.apply_flags()?;
@@ -66,7 +55,7 @@ pub(super) fn read_config(
     let (start, repository) = (workspace.start(), workspace.repository_root());
     config.add_restrictions_of_other_agents(ProjectFolders { root, start, repository })?;
     managed_rules(&config, workspace)?;
-    Ok((config, project))
+    Ok((config, untrusted))
 }
 
 impl Setup {
@@ -89,16 +78,16 @@ impl Setup {
         Ok(Self { dirs: dirs.clone(), workspace: workspace.into(), config, untrusted })
     }
 
-    /// Reads the project's config and skills afresh, whether or not they are trusted.
-    pub fn read_whole_project(&self) -> Result<Option<ProjectConfig>> {
+    /// Reads the configs on the way to the starting folder afresh, whether or not they are trusted.
+    pub fn read_project_configs(&self) -> Result<Vec<Result<ProjectConfig>>> {
         if !self.workspace.has_usable_root() {
-            return Ok(None);
+            return Ok(Vec::new());
         }
         // `self.config` already contains the trusted parts, which would clash with themselves.
-        let root = self.workspace.root();
-        let users_config = Config::load(self.config.source.clone(), root)?;
-        Ok(Some(ProjectConfig::read(root, &users_config)?)
-            .filter(|project| !project.files.is_empty()))
+        let users_config = Config::load(self.config.source.clone(), self.workspace.root())?;
+        let mut all = project_configs::read_on_the_way(&self.workspace, &users_config);
+        all.retain(|read| !read.as_ref().is_ok_and(|project| project.files.is_empty()));
+        Ok(all)
     }
 
     /// Returns the rulebook and the policy that a run with no flags would start with.
@@ -118,14 +107,16 @@ impl Setup {
           "{root} is or contains your home folder, so there is no workspace: weir asks before every read, write and command"
       ));
         }
-        match &self.untrusted {
-            // With a person present, weir asks about it instead.
-            Ok(Some(project)) if presence == UserPresence::Unattended => warnings.push(format!(
-                "{} is ignored until you have trusted its current content; see `weir trust`",
-                project.files.join(" and ")
-            )),
-            Ok(_) => {}
-            Err(error) => warnings.push(format!("the project's config is ignored: {error}")),
+        for untrusted in &self.untrusted {
+            match untrusted {
+                // With a person present, weir asks about it instead.
+                Ok(project) if presence == UserPresence::Unattended => warnings.push(format!(
+                    "{} is ignored until you have trusted its current content; see `weir trust`",
+                    project.shown_files().join(" and ")
+                )),
+                Ok(_) => {}
+                Err(error) => warnings.push(format!("the project's config is ignored: {error}")),
+            }
         }
         warnings
     }
@@ -158,6 +149,8 @@ pub struct EngineOptions {
     pub budget: Option<f64>,
     pub check: Option<String>,
     pub appended_prompt: Option<String>,
+    /// `init` or `maintenance`, if the `Setup` hooks are to run.
+    pub setup_trigger: Option<&'static str>,
     /// How many tasks are to work on the first prompt.
     pub attempts: Option<usize>,
     /// Present for a task that another engine starts.

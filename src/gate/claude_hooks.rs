@@ -261,7 +261,12 @@ impl Gate {
                 call.meets_condition_of(trigger) && !call.is_known_to(trigger)
             });
             // Several files or matchers may name the same command, which runs once.
-            let command = (hook.action.clone(), trigger.is_unheeded, trigger.folders.clone());
+            let command = (
+                hook.action.clone(),
+                trigger.is_unheeded,
+                trigger.folders.clone(),
+                trigger.project.clone(),
+            );
             if !trigger.applies_to(event, names) || !meets_condition || commands.contains(&command)
             {
                 continue;

@@ -36,7 +36,7 @@ pub struct HookRun {
     /// Whether another call is in the middle of changing the workspace, and is waiting for
     /// approval.
     pub is_during_a_change: bool,
-    /// Where a `SessionStart` hook may write shell code that is to precede the model's commands.
+    /// Where a `Setup` or `SessionStart` hook may write shell code that is to precede the model's commands.
     pub environment_file: Option<PathBuf>,
 }
 
@@ -245,8 +245,9 @@ impl Gate {
         self.ask.emit(Event::Hook);
         // The call that is asking may hold the write lock, so this hook must not wait for it.
         let is_during_a_change = is_asking && self.write_lock.try_lock().is_err();
-        let starts_session =
-            hook.trigger.claude().is_some_and(|trigger| trigger.event == ClaudeEvent::SessionStart);
+        let starts_session = hook.trigger.claude().is_some_and(|trigger| {
+            matches!(trigger.event, ClaudeEvent::Setup | ClaudeEvent::SessionStart)
+        });
         let environment_file =
             starts_session.then(|| format!("/tmp/weir-env-{}", text::nonce()).into());
         let run =

@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashSet,
+    path::{Path, PathBuf},
     sync::{Arc, Mutex},
 };
 
@@ -83,12 +84,16 @@ impl Rulebook {
             policy.rules.splice(..0, configured);
         });
         *self.agents.locked() = config.agents.iter().map(|agent| agent.name.clone()).collect();
+        let in_repository = |folder: &Path| {
+            let subfolder = folder.strip_prefix(self.workspace.root()).unwrap_or(Path::new(""));
+            PathBuf::from_iter(self.workspace.repository_root().iter().chain(subfolder))
+        };
         let servers = config.servers.iter().map(|server| ConfiguredServer {
             name: server.name.clone(),
             known_as: server.known_as.clone(),
             namespace: server.namespace.clone(),
             identity: server.identity(),
-            identity_in_repository: server.identity_in(self.workspace.repository_root()),
+            identity_in_repository: server.identity_in(&in_repository(server.vars.folder())),
         });
         *self.servers.locked() = servers.collect();
         Ok(())

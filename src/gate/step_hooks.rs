@@ -52,6 +52,10 @@ impl Gate {
         if self.has_claude_hooks(ClaudeEvent::FileChanged) {
             for changed in endings.iter().flat_map(|ending| &ending.changed) {
                 let path = self.checkpoints.workspace().start().join(changed);
+                // A commit or a build is listed as one change to a whole folder.
+                if path.is_dir() {
+                    continue;
+                }
                 let name = path.file_name().unwrap_or_default().to_string_lossy();
                 let kind = if path.exists() { "change" } else { "unlink" };
                 let fields = json!({"file_path": path.to_string_lossy(), "event": kind});

@@ -11,6 +11,7 @@ use crate::types::JsonMap;
 /// An event of Claude Code's that weir has too, under that program's name for it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 pub enum ClaudeEvent {
+    Setup,
     SessionStart,
     SessionEnd,
     UserPromptSubmit,
@@ -44,7 +45,8 @@ impl ClaudeEvent {
     pub fn takes_prompts(self) -> bool {
         !matches!(
             self,
-            Self::SessionStart
+            Self::Setup
+                | Self::SessionStart
                 | Self::SessionEnd
                 | Self::PreCompact
                 | Self::PostCompact
@@ -105,6 +107,8 @@ pub struct ClaudeTrigger {
     pub scope: Option<HookScope>,
     /// The variables by which the hook finds the folder of its skill or its plugin.
     pub folders: Vec<(&'static str, PathBuf)>,
+    /// The folder in which it starts: the subfolder whose settings have it, or else the workspace's root.
+    pub project: PathBuf,
 }
 
 /// The agent or the skill in whose header a hook is written.

@@ -14,7 +14,7 @@ use crate::{
         other_agents::{
             PersonalFolders,
             agents::read_agents,
-            output_styles::{chosen_style, find_style},
+            output_styles::{built_in_style, chosen_style, find_style},
             read_settings,
         },
     },
@@ -47,6 +47,8 @@ enum ImportMethod {
     CopyPrompt,
     /// A line in the destination that imports the source, whose own imports then go on working.
     Mention,
+    /// A file with this text, for a built-in output style.
+    Write(&'static str),
 }
 
 /// Lists the instructions, skills, commands, agents and rules that `config` does not have yet. weir
@@ -138,9 +140,12 @@ pub fn personal_files(
     let settings = read_settings(&claude.join("settings.json")).ok().flatten();
     if let Some(name) = chosen_style(&settings) {
         let folder = claude.join("output-styles");
-        match find_style(name, &folder, anywhere) {
-            Some(source) => add("rules", &folder, source, ImportMethod::CopyFile),
-            None => left_behind.push(format!("the output style {name}, which has no file")),
+        match (find_style(name, &folder, anywhere), built_in_style(name)) {
+            (Some(source), _) => add("rules", &folder, source, ImportMethod::CopyFile),
+            (None, Some(text)) => {
+                add("rules", &folder, folder.join(format!("{name}.md")), ImportMethod::Write(text))
+            }
+            (None, None) => left_behind.push(format!("the output style {name}, which has no file")),
         }
     }
     without_those_present(found, personal, left_behind)
@@ -225,7 +230,7 @@ impl FileImport {
                 ImportMethod::CopyFile => {
                     store::create_private(destination, &fs::read(&self.source)?).map(drop)
                 }
-                ImportMethod::CopyPrompt => {
+                ImportMethod::CopyPrompt | ImportMethod::Write(_) => {
                     store::create_private(destination, self.content().as_bytes()).map(drop)
                 }
             }
@@ -237,6 +242,7 @@ impl FileImport {
     fn content(&self) -> String {
         match self.method {
             ImportMethod::Mention => format!("@{}", self.name),
+            ImportMethod::Write(text) => text.into(),
             ImportMethod::CopyPrompt => number_arguments_from_zero(&self.text_at(&self.source)),
             ImportMethod::CopyFile | ImportMethod::CopyFolder => self.text_at(&self.source),
         }

@@ -19,6 +19,7 @@ use crate::{
     error::{Error, Result},
     sandbox::{self, ChildStreams, Program, Sandbox, SandboxOptions, SearchPath},
     store, text,
+    types::DefinedBy,
 };
 
 /// The environment variables that a server inherits: enough to find programs and to connect to a
@@ -100,7 +101,9 @@ impl StdioLaunch {
             None => {
                 let config_folder = vars.folder().canonicalize();
                 let is_inside = config_folder.is_ok_and(|folder| workspace.contains(&folder));
-                is_inside.then(|| workspace.root().to_owned())
+                let is_of_project = config.source == DefinedBy::Project;
+                is_inside
+                    .then(|| if is_of_project { vars.folder() } else { workspace.root() }.into())
             }
         };
         let mut env: Vec<_> = env::vars_os().collect();

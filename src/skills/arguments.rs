@@ -86,7 +86,7 @@ impl Skill {
             let file = self.file()?;
             let folder = match kind.as_str() {
                 "CLAUDE_SKILL_DIR" => file.parent()?,
-                "CLAUDE_PROJECT_DIR" => project,
+                "CLAUDE_PROJECT_DIR" => self.project.as_deref().unwrap_or(project),
                 other => &self.plugin_folders.iter().find(|(name, _)| *name == other)?.1,
             };
             return Some((vec![folder.to_string_lossy().into()], ""));

@@ -6,7 +6,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{NAME_PUNCTUATION, Skill, SkillLocation, Skills, number_arguments_from_zero};
+use super::{
+    NAME_PUNCTUATION, Skill, SkillLocation, Skills, number_arguments_from_zero,
+    workflows::workflow_from,
+};
 use crate::{
     error::{Error, Result},
     store,
@@ -17,8 +20,8 @@ const MAX_PER_FOLDER: usize = 1000;
 const MAX_DEPTH: usize = 4;
 
 impl Skills {
-    /// Reads the skills in `folder`: each subfolder, or each file if the folder is named `commands`
-    /// or `prompts`. A skill that is invalid, or that links to somewhere outside `within`, is skipped
+    /// Reads the skills in `folder`: each subfolder, or each file if the folder is named `commands`,
+    /// `prompts` or `workflows`. A skill that is invalid, or that links to somewhere outside `within`, is skipped
     /// with a warning.
     pub fn read_folder(
         &self,
@@ -28,6 +31,10 @@ impl Skills {
     ) -> Vec<Skill> {
         if folder.ends_with("commands") || folder.ends_with("prompts") {
             return self.read_commands(folder, within, warnings);
+        }
+        if folder.ends_with("workflows") {
+            let files = find_files(folder, &["js"], within, warnings);
+            return self.read_each(&files, within, warnings, workflow_from);
         }
         let files = skill_files(folder, warnings);
         self.read_each(&files, within, warnings, |text, file| skill_from(text, file, within))
@@ -221,7 +228,7 @@ fn skill_from(text: &str, file: &Path, within: &Path) -> Result<Skill> {
 }
 
 /// Returns a file's name with a dash for each character that a skill's name cannot have.
-fn name_from(file_name: &str) -> String {
+pub fn name_from(file_name: &str) -> String {
     file_name.replace(|c: char| !c.is_alphanumeric() && !NAME_PUNCTUATION.contains(c), "-")
 }
 

@@ -4,6 +4,7 @@ mod arguments;
 mod embedded_commands;
 mod files;
 mod header;
+mod workflows;
 
 use std::{
     collections::BTreeSet,
@@ -12,7 +13,9 @@ use std::{
 };
 
 pub use arguments::{SkillArguments, number_arguments_from_zero};
-pub use files::{entries, files_outside_skills, find_files, read_within, without_repeated_names};
+pub use files::{
+    entries, files_outside_skills, find_files, name_from, read_within, without_repeated_names,
+};
 pub use header::{tool_rules_in, unused_keys_of};
 
 use crate::{
@@ -47,6 +50,8 @@ pub struct Skill {
     pub disallowed_tools: Vec<String>,
     /// If it is part of a plugin, the variables for that plugin's folders.
     pub plugin_folders: Vec<(&'static str, PathBuf)>,
+    /// The subfolder to whose config it belongs, if that is not the workspace's root.
+    pub project: Option<PathBuf>,
     /// The names by which its body refers to its first argument, its second, and so on.
     pub argument_names: Vec<String>,
     /// The keys in its header that have an effect in other programs, and none in weir.
@@ -99,6 +104,7 @@ impl Skill {
             hooks: Node::Null,
             disallowed_tools: Vec::new(),
             plugin_folders: Vec::new(),
+            project: None,
             argument_names: Vec::new(),
             unused_keys: Vec::new(),
         }

@@ -1,23 +1,23 @@
 //! What the user has trusted of a repository's own config and skills.
 //!
 //! Trust belongs to the repository. Its worktrees may be on different branches, so each has its own
-//! latest decision, and a version that is trusted in one is trusted in all. Revoking removes every
-//! decision.
+//! latest decision, and a version that is trusted in one is trusted in all. A subfolder's own config has
+//! decisions of its own. Revoking removes every decision.
 
 mod question;
 
 use std::{
-    collections::HashMap,
+    collections::BTreeMap,
     path::{Path, PathBuf},
 };
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use question::question;
+pub use question::{advice_for, question};
 
 use crate::{
-    config::ProjectDigests,
+    config::{ProjectConfig, ProjectDigests},
     error::Result,
     store::{Dirs, Journal, JournalFormat},
     workspace::Workspace,
@@ -36,10 +36,29 @@ struct TrustRecord {
     /// Absent for the main worktree.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     worktree: Option<String>,
+    /// The path from the root to the folder that has the config. Absent for the root.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    subfolder: String,
 }
 
-/// Returns each version of the project's config and skills that is trusted.
-pub fn load(workspace: &Workspace, dirs: &Dirs) -> Result<Vec<ProjectDigests>> {
+/// The versions that are trusted of each folder's config and skills, by its path from the root.
+#[derive(Default)]
+pub struct TrustedVersions(BTreeMap<PathBuf, Vec<ProjectDigests>>);
+
+impl TrustedVersions {
+    /// Returns those of one folder.
+    pub fn of(&self, subfolder: &Path) -> &[ProjectDigests] {
+        self.0.get(subfolder).map_or(&[], Vec::as_slice)
+    }
+
+    /// Returns the folders that have any.
+    pub fn subfolders(&self) -> impl Iterator<Item = &Path> {
+        self.0.keys().map(PathBuf::as_path)
+    }
+}
+
+/// Reads what is trusted of the repository.
+pub fn load(workspace: &Workspace, dirs: &Dirs) -> Result<TrustedVersions> {
     let read = |root: &Path| Journal::read::<TrustRecord>(&file_of(root, dirs), FORMAT);
     let mut lines = read(workspace.repository_root())?;
     // Version 0.1.0 stored a linked worktree's decisions in a file of its own.
@@ -49,27 +68,35 @@ pub fn load(workspace: &Workspace, dirs: &Dirs) -> Result<Vec<ProjectDigests>> {
         let position = lines.iter().take_while(|line| line.time < own.time).count();
         lines.insert(position, TrustRecord { worktree: name_of_worktree(workspace), ..own });
     }
-    let mut latest = HashMap::new();
+    let mut latest = BTreeMap::new();
     for line in lines {
         if line.digests == ProjectDigests::default() {
             latest.clear();
         } else {
-            latest.insert(line.worktree, line.digests);
+            latest.insert((line.subfolder, line.worktree), line.digests);
         }
     }
-    Ok(latest.into_values().collect())
+    let mut trusted = TrustedVersions::default();
+    for ((subfolder, _), digests) in latest {
+        trusted.0.entry(subfolder.into()).or_default().push(digests);
+    }
+    Ok(trusted)
 }
 
-/// Trusts the config and skills that have these digests.
-pub fn save(workspace: &Workspace, dirs: &Dirs, digests: &ProjectDigests) -> Result<()> {
-    let worktree = name_of_worktree(workspace);
-    let line = TrustRecord { time: Timestamp::now(), digests: digests.clone(), worktree };
+/// Trusts the present content of one folder's config and skills.
+pub fn save(workspace: &Workspace, dirs: &Dirs, project: &ProjectConfig) -> Result<()> {
+    let line = TrustRecord {
+        time: Timestamp::now(),
+        digests: project.digests.clone(),
+        worktree: name_of_worktree(workspace),
+        subfolder: project.subfolder.to_string_lossy().into(),
+    };
     Journal::new(file_of(workspace.repository_root(), dirs), FORMAT).append(&line)
 }
 
-/// Stops trusting the repository, in all its worktrees.
+/// Stops trusting the repository, in all its folders and worktrees.
 pub fn revoke(workspace: &Workspace, dirs: &Dirs) -> Result<()> {
-    save(workspace, dirs, &ProjectDigests::default())
+    save(workspace, dirs, &ProjectConfig::default())
 }
 
 fn file_of(root: &Path, dirs: &Dirs) -> PathBuf {

@@ -10,8 +10,13 @@ use crate::{
 
 /// Returns the question that asks whether to trust the project.
 pub fn question(project: &ProjectConfig, place: Option<String>, because: &str) -> Question {
-    let heading = [project.files.join(", ")].into_iter().chain(place).collect();
+    let heading = [project.shown_files().join(", ")].into_iter().chain(place).collect();
     Question::yes_or_no("trust it?", heading, because, Preview::Fields(effects(project)))
+}
+
+/// Says how to trust the config of a subfolder, whose path is `shown` as the user would type it.
+pub fn advice_for(shown: &str) -> String {
+    format!("run `weir -C {} trust`", text::command_line([shown].into_iter()))
 }
 
 /// Lists everything that trusting the project would do: each command, and each variable or file

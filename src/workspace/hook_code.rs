@@ -36,6 +36,7 @@ pub(super) struct HookCode {
 impl Workspace {
     /// Finds the code that `hook` runs. `variables` are those that the project sets.
     pub(super) fn code_of(&self, hook: &Hook, variables: &[(String, String)]) -> HookCode {
+        let project = self.project_folder_of(hook);
         // A variable such as `PYTHONPATH` counts as it would before the command.
         let search_paths =
             variables.iter().filter(|(name, _)| name.ends_with("PATH") || name.ends_with("LIB"));
@@ -53,7 +54,7 @@ impl Workspace {
         // Through any other hook, the model could do only what its own commands can.
         let protects_loaded_code = is_guard || hook.access > Access::Write;
         let mut scripts = Vec::new();
-        for (file, is_script) in self.files_named_by(&own_command) {
+        for (file, is_script) in self.files_named_by(&own_command, project) {
             // Any file that a guard reads could change its verdict. Other hooks also name the files
             // that they check, and programs that a build replaces.
             let inner = file.strip_prefix(&self.root).unwrap_or(&file);
@@ -69,7 +70,7 @@ impl Workspace {
             }
             if protects_loaded_code && is_script {
                 scripts.push(file.clone());
-                for loaded in self.scripts_loaded_by(&file, &command, |_| true) {
+                for loaded in self.scripts_loaded_by(&file, &command, project, |_| true) {
                     code.push(
                         loaded.to_str().map_or(PathPattern::literal(&loaded), PathPattern::parse),
                     );
@@ -84,8 +85,8 @@ impl Workspace {
         let text_of = |script| store::read_text(script).ok().flatten().unwrap_or_default();
         let texts = Vec::from_iter(scripts.iter().map(|script| (script.clone(), text_of(script))));
         let programs = self.programs_on_the_path(&own_command, &texts);
-        let python = self.protect_python(&command, &own_command, &texts);
-        let packages = self.node_packages_of(&command, &texts);
+        let python = self.protect_python(&command, &own_command, project, &texts);
+        let packages = self.node_packages_of(&command, project, &texts);
         code.extend(programs.into_iter().chain(packages).map(PathPattern::literal));
         HookCode { protected: [code, python.protected].concat(), ..python }
     }
@@ -99,9 +100,15 @@ impl Workspace {
             let own = file.file_name().unwrap_or_default().to_string_lossy();
             hook.trigger.is_guard() && own.starts_with(&*name) && own.ends_with(".local.md")
         };
-        let settings =
-            skills::entries(&self.root.join(".claude")).into_iter().filter(is_its_settings);
+        let settings = skills::entries(&self.project_folder_of(hook).join(".claude"))
+            .into_iter()
+            .filter(is_its_settings);
         settings.chain([folder.into()]).map(PathPattern::literal).collect()
+    }
+
+    /// Returns the folder that `hook` knows as `CLAUDE_PROJECT_DIR`.
+    pub fn project_folder_of<'a>(&'a self, hook: &'a Hook) -> &'a Path {
+        hook.trigger.claude().map_or(&self.root, |trigger| &trigger.project)
     }
 
     /// Returns what of the project's Python is kept from `hook`.
@@ -127,12 +134,15 @@ impl Workspace {
             self.home.iter().chain([&self.config_folder]).any(|folder| file.starts_with(folder))
         };
         let mut lent = Vec::new();
-        let named = self.files_named_by(hook.command()).into_iter();
+        let named = self.files_named_by(hook.command(), &self.root).into_iter();
         let scripts = named.filter(|(_, is_script)| *is_script && hook.source == DefinedBy::User);
         // A file of the workspace must not get to choose what is lent.
         let is_the_users = |script: &Path| !self.contains(script);
         let with_loaded = |(script, _): (PathBuf, bool)| {
-            [self.scripts_loaded_by(&script, hook.command(), is_the_users), vec![script]]
+            [
+                self.scripts_loaded_by(&script, hook.command(), &self.root, is_the_users),
+                vec![script],
+            ]
         };
         for file in scripts.flat_map(with_loaded).flatten() {
             if let Ok(real) = file.canonicalize()
@@ -148,7 +158,7 @@ impl Workspace {
     /// Whether any Python in `hook` or its scripts is inline, and so needs no module from a folder.
     pub fn names_no_python_module(&self, hook: &Hook) -> bool {
         let scripts = self
-            .files_named_by(&command_with_folders(hook))
+            .files_named_by(&command_with_folders(hook), self.project_folder_of(hook))
             .into_iter()
             .filter(|(_, is_script)| *is_script);
         let texts = scripts.filter_map(|(file, _)| store::read_text(&file).ok().flatten());
@@ -164,8 +174,9 @@ impl Workspace {
         DeniedToCommands::new(&Vec::from_iter(code.into_iter().map(denied)))
     }
 
-    /// Returns each file that a command names, and whether the command seems to run it.
-    fn files_named_by(&self, command: &str) -> Vec<(PathBuf, bool)> {
+    /// Returns each file that a command names, and whether the command seems to run it. `project` is
+    /// its hook's folder.
+    fn files_named_by(&self, command: &str, project: &Path) -> Vec<(PathBuf, bool)> {
         static HOME: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"\$HOME/|\$\{HOME\}/").expect("the pattern is valid"));
         // A variable or a command before a path is taken to give the project's folder.
@@ -196,7 +207,11 @@ impl Workspace {
             if word.starts_with('-') {
                 continue;
             }
-            let mut candidates = vec![self.absolute(word.as_ref()), self.root.join(&word)];
+            let mut candidates = vec![project.join(&word)];
+            // One of weir's own hooks begins in the starting folder.
+            if project == self.root || word.starts_with('~') {
+                candidates.insert(0, self.absolute(word.as_ref()));
+            }
             if let Some(folder) = &entered {
                 candidates.push(folder.join(&word));
             }
@@ -220,7 +235,7 @@ impl Workspace {
                 }
             }
             if word.contains(' ') && word.len() < command.len() {
-                files.extend(self.files_named_by(&word));
+                files.extend(self.files_named_by(&word, project));
             }
             let name = word.rsplit('/').next().unwrap_or_default();
             let without_version = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');

@@ -8,10 +8,7 @@ use std::{
 
 use super::{Workspace, read::open_regular, resolve};
 use crate::{
-    config::{
-        InstructionRule,
-        other_agents::{self, ONLY_AT_THE_ROOT},
-    },
+    config::{InstructionRule, ProjectConfig},
     policy::{PathRules, PathZone},
     text::{self, mentions},
     types::DefinedBy,
@@ -72,9 +69,7 @@ impl Workspace {
     /// Reads all instruction files for this workspace.
     pub fn instructions(&self, rules: &PathRules) -> Instructions {
         let mut reader = self.read_personal_instructions(rules);
-        let folders =
-            Vec::from_iter(self.start.ancestors().take_while(|folder| self.contains(folder)));
-        for folder in folders.into_iter().rev() {
+        for folder in self.folders_on_the_way().filter(|folder| self.contains(folder)) {
             reader.add_folder(folder);
         }
         // Claude Code reads these too.
@@ -104,28 +99,39 @@ impl Workspace {
             .chain(&CLAUDE_NAMES)
             .chain(&[LOCAL_NAME])
             .any(|name| folder.join(name).exists());
-        let unread = other_agents::unread_setup_in(folder);
-        if (has_any || !unread.is_empty())
-            && !self.start.starts_with(folder)
-            && !self.repositories.ignores(folder, true)
-        {
+        if has_any && self.is_own_folder_off_the_way(folder) {
             reader.add_folder(folder);
-            for path in unread {
-                reader.found.warnings.push(format!("{}: {ONLY_AT_THE_ROOT}", self.show(&path)));
-            }
         }
         reader.found
     }
 
-    /// Finds what other agents read in subfolders, and weir does not. It walks the whole workspace.
-    pub fn unread_setups_in_subfolders(&self) -> Vec<PathBuf> {
+    /// Returns the root, and each folder down to the starting one.
+    pub fn folders_on_the_way(&self) -> impl Iterator<Item = &Path> {
+        let upwards = self.start.ancestors().take_while(|folder| folder.starts_with(&self.root));
+        Vec::from_iter(upwards).into_iter().rev()
+    }
+
+    /// Whether `folder` is neither on the way to the starting one, nor ignored by git.
+    pub fn is_own_folder_off_the_way(&self, folder: &Path) -> bool {
+        !self.start.starts_with(folder) && !self.repositories.ignores(folder, true)
+    }
+
+    /// Finds the folders off the way that have a config for other agents. It walks the whole workspace.
+    pub fn subfolders_with_a_config(&self) -> Vec<PathBuf> {
         if !self.has_usable_root {
             return Vec::new();
         }
         let mut walk = ignore::WalkBuilder::new(&self.root);
-        let entries = walk.sort_by_file_name(Ord::cmp).build().flatten().skip(1);
+        let entries = walk.sort_by_file_name(Ord::cmp).build().flatten();
         let folders = entries.filter(|entry| entry.file_type().is_some_and(|kind| kind.is_dir()));
-        folders.flat_map(|folder| other_agents::unread_setup_in(folder.path())).collect()
+        let has_config = |folder: &PathBuf| {
+            [".claude", ".codex", ".agents", ".mcp.json"]
+                .iter()
+                .any(|name| folder.join(name).exists())
+                && ProjectConfig::exists(folder)
+        };
+        let folders = folders.map(|entry| entry.into_path());
+        folders.filter(|folder| !self.start.starts_with(folder)).filter(has_config).collect()
     }
 
     /// Reads the files of these instruction rules.

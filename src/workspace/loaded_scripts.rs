@@ -36,6 +36,7 @@ impl Workspace {
         &self,
         script: &Path,
         command: &str,
+        project: &Path,
         is_followed: impl Fn(&Path) -> bool,
     ) -> Vec<PathBuf> {
         let mut found: Vec<PathBuf> = Vec::new();
@@ -45,13 +46,13 @@ impl Workspace {
                 continue;
             }
             let text = store::read_text(&script).ok().flatten().unwrap_or_default();
-            let mut loaded = searched_modules(&script, &text, command, &self.root);
+            let mut loaded = searched_modules(&script, &text, command, project);
             loaded.retain(|file| {
                 let inner = file.strip_prefix(&self.root).unwrap_or(file);
                 !inner.iter().any(has_build_folder_name)
             });
             for loading in LOADING.iter().flat_map(|pattern| pattern.captures_iter(&text)) {
-                loaded.extend(self.files_meant_by(&loading["path"], &script));
+                loaded.extend(self.files_meant_by(&loading["path"], &script, project));
             }
             for file in loaded {
                 // That file must stay editable, even if a script reads its version there.
@@ -65,9 +66,9 @@ impl Workspace {
     }
 
     /// Returns the files that `path` may stand for in `script`, apart from those that a build makes.
-    fn files_meant_by(&self, path: &str, script: &Path) -> Vec<PathBuf> {
+    fn files_meant_by(&self, path: &str, script: &Path, project: &Path) -> Vec<PathBuf> {
         let inner = path.trim_start_matches("~/").trim_start_matches('/');
-        let folders = [script.parent(), Some(&*self.root), self.home.as_deref()];
+        let folders = [script.parent(), Some(project), Some(&*self.root), self.home.as_deref()];
         let mut files = Vec::new();
         for folder in folders.into_iter().flatten() {
             // An import may leave out the ending.
@@ -78,7 +79,7 @@ impl Workspace {
         }
         // The model must not be able to supply a script that is loaded only if it exists.
         if files.is_empty() && inner.contains('/') && !inner.starts_with('*') {
-            let in_folders = [script.parent(), Some(&*self.root)].into_iter().flatten();
+            let in_folders = [script.parent(), Some(project)].into_iter().flatten();
             let missing = in_folders.filter_map(|folder| resolve(&folder.join(inner)).ok());
             files.extend(missing.filter(|path| !self.root.starts_with(path)));
         }

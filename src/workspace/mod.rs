@@ -123,6 +123,8 @@ pub struct Workspace {
     sandbox_paths: Mutex<ExtraPaths>,
     /// The code that hooks run, which the model may not change.
     hook_code: Mutex<Vec<PathPattern>>,
+    /// The subfolders off the way to the starting one whose hooks the user has trusted.
+    other_folders_with_hooks: Mutex<std::collections::BTreeSet<PathBuf>>,
     /// The hooks that are kept from some of the project's Python.
     isolated_hooks: Mutex<Vec<(Arc<crate::hooks::Hook>, python_environments::PythonIsolation)>>,
     /// The folders of the user's own skills, whose scripts commands may run.
@@ -214,6 +216,7 @@ impl Workspace {
             config_folder,
             sandbox_paths: Mutex::default(),
             hook_code: Mutex::default(),
+            other_folders_with_hooks: Mutex::default(),
             isolated_hooks: Mutex::default(),
             skill_folders: Mutex::default(),
             missing_write_paths: Mutex::default(),

@@ -12,7 +12,7 @@ use std::{
 use super::{
     Workspace,
     hook_code::HookCode,
-    python_imports::{MODULE_GLOBS, PythonImports, globs_in, is_python},
+    python_imports::{MODULE_GLOBS, PythonImports, globs_in, is_python, python_imported_by},
     resolve,
     search_paths::folders_assigned_to,
 };
@@ -56,6 +56,7 @@ impl Workspace {
         &self,
         command: &str,
         own_command: &str,
+        project: &Path,
         scripts: &[(PathBuf, String)],
     ) -> HookCode {
         let texts = || scripts.iter().map(|(_, text)| text.as_str()).chain([own_command]);
@@ -66,17 +67,18 @@ impl Workspace {
         // A tool such as `uv run pytest` is meant to run the project's code.
         let through_uv = if has_python_script { "uv*run *" } else { "uv*run *python*" };
         let runs_uv = may_run_python && runs_uv_as(through_uv, own_command, scripts);
-        let searched_by_uv = if runs_uv { self.folders_above(scripts) } else { BTreeSet::new() };
+        let searched_by_uv =
+            if runs_uv { self.folders_above(project, scripts) } else { BTreeSet::new() };
         let mut environments =
             BTreeSet::from_iter(searched_by_uv.iter().map(|at| at.join(".venv")));
         if may_run_python {
-            environments.extend(self.python_environments(own_command));
+            environments.extend(self.python_environments(own_command, project));
         }
         let libraries = Vec::from_iter(environments.iter().map(|folder| folder.join("lib")));
         let editable = Vec::from_iter(libraries.iter().flat_map(|lib| self.editable_installs(lib)));
         let editable_folders = editable.iter().map(|install| install.folder.clone());
-        let imports = self.python_imported_by(command, own_command, scripts, editable_folders);
-        let search_path = folders_assigned_to("PYTHONPATH", command, &self.root);
+        let imports = python_imported_by(command, own_command, project, scripts, editable_folders);
+        let search_path = folders_assigned_to("PYTHONPATH", command, project);
         let mut protected = imports.code.clone();
         let mut isolation = PythonIsolation::default();
         if environments.is_empty() && search_path.is_empty()
@@ -116,9 +118,9 @@ impl Workspace {
     }
 
     /// Returns the folders of the workspace in which a hook may start, and those above its scripts.
-    fn folders_above(&self, scripts: &[(PathBuf, String)]) -> BTreeSet<PathBuf> {
+    fn folders_above(&self, project: &Path, scripts: &[(PathBuf, String)]) -> BTreeSet<PathBuf> {
         let innermost = scripts.iter().filter_map(|(script, _)| script.parent());
-        let above = innermost.chain([&*self.start]).flat_map(Path::ancestors);
+        let above = innermost.chain([project, &*self.start]).flat_map(Path::ancestors);
         above.filter(|folder| folder.starts_with(&self.root)).map(PathBuf::from).collect()
     }
 
@@ -147,11 +149,11 @@ impl Workspace {
     }
 
     /// Returns the workspace's virtual environments that are activated, or whose Python `command` names.
-    fn python_environments(&self, command: &str) -> Vec<PathBuf> {
+    fn python_environments(&self, command: &str, project: &Path) -> Vec<PathBuf> {
         let mut folders = self.own_folders_on_the_path();
         for (before, _) in command.split(' ').filter_map(|word| word.split_once("/bin/python")) {
             let name = before.rsplit(['/', '"', '\'']).next().unwrap_or_default();
-            folders.push(self.root.join(name).join("bin"));
+            folders.push(project.join(name).join("bin"));
         }
         let environments = folders.iter().filter_map(|folder| folder.parent());
         environments

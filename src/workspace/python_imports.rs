@@ -9,9 +9,7 @@ use std::{
 use ignore::WalkBuilder;
 use regex::Regex;
 
-use super::{
-    Workspace, generated::has_build_folder_name, resolve, search_paths::folders_assigned_to,
-};
+use super::{generated::has_build_folder_name, resolve, search_paths::folders_assigned_to};
 use crate::{store, types::PathPattern};
 
 /// What Python could load from a folder on its path, in the place of the standard library's modules.
@@ -60,41 +58,39 @@ pub(super) struct PythonImports {
     pub runs_other_code: bool,
 }
 
-impl Workspace {
-    /// Finds the Python that `command` and its `scripts` may import, directly or not. A package counts
-    /// whole, since it may load its parts by names that are computed. `own_command` is the command
-    /// without the project's variables, and `editable` has the folders that installed packages point to.
-    pub(super) fn python_imported_by(
-        &self,
-        command: &str,
-        own_command: &str,
-        scripts: &[(PathBuf, String)],
-        editable: impl Iterator<Item = PathBuf>,
-    ) -> PythonImports {
-        let is_isolated = command.split(' ').any(|word| word == "-I");
-        let mut search = ImportSearch::new(&self.root);
-        search.path.extend(folders_assigned_to("PYTHONPATH", own_command, &self.root));
-        search.candidates.extend(editable);
-        search.read_shell(command, &self.root);
-        for (script, text) in scripts {
-            let Ok(script) = resolve(script) else { continue };
-            let folder = script.parent().unwrap_or(&script);
-            if !is_python(&script, text) {
-                search.path.extend(folders_assigned_to("PYTHONPATH", text, &self.root));
-                search.read_shell(text, folder);
-                continue;
-            }
-            if !is_isolated {
-                search.path.insert(folder.into());
-            }
-            // The root has the project's own settings.
-            if !self.root.starts_with(folder) {
-                search.code.extend(globs_in(folder, &DATA_GLOBS));
-            }
-            search.unread.push(script);
+/// Finds the Python that `command` and its `scripts` may import, directly or not. A package counts
+/// whole, since it may load its parts by names that are computed. `own_command` is the command
+/// without the project's variables, and `editable` has the folders that installed packages point to.
+pub(super) fn python_imported_by(
+    command: &str,
+    own_command: &str,
+    project: &Path,
+    scripts: &[(PathBuf, String)],
+    editable: impl Iterator<Item = PathBuf>,
+) -> PythonImports {
+    let is_isolated = command.split(' ').any(|word| word == "-I");
+    let mut search = ImportSearch::new(project);
+    search.path.extend(folders_assigned_to("PYTHONPATH", own_command, project));
+    search.candidates.extend(editable);
+    search.read_shell(command, project);
+    for (script, text) in scripts {
+        let Ok(script) = resolve(script) else { continue };
+        let folder = script.parent().unwrap_or(&script);
+        if !is_python(&script, text) {
+            search.path.extend(folders_assigned_to("PYTHONPATH", text, project));
+            search.read_shell(text, folder);
+            continue;
         }
-        search.finish()
+        if !is_isolated {
+            search.path.insert(folder.into());
+        }
+        // The root has the project's own settings.
+        if !project.starts_with(folder) {
+            search.code.extend(globs_in(folder, &DATA_GLOBS));
+        }
+        search.unread.push(script);
     }
+    search.finish()
 }
 
 /// The state of following one hook's imports.

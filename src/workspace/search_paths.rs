@@ -105,6 +105,7 @@ impl Workspace {
     pub(super) fn node_packages_of(
         &self,
         command: &str,
+        project: &Path,
         scripts: &[(PathBuf, String)],
     ) -> Vec<PathBuf> {
         static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
@@ -130,12 +131,12 @@ impl Workspace {
             texts.filter(|text| ["js", ".ts", ".mts", ".cts"].iter().any(|end| text.contains(end)))
         {
             for runner in RUNNER.captures_iter(text) {
-                wanted.push((self.root.join("package.json"), runner[1].to_owned()));
+                wanted.push((project.join("package.json"), runner[1].to_owned()));
                 // The command may first change to the folder of its script.
                 wanted.extend(scripts.iter().map(|(script, _)| (script.clone(), runner[1].into())));
             }
         }
-        let node_path = folders_assigned_to("NODE_PATH", command, &self.root);
+        let node_path = folders_assigned_to("NODE_PATH", command, project);
         let mut followed = BTreeSet::new();
         while let Some((importer, name)) = wanted.pop() {
             if BUILT_INTO_NODE.contains(&&*name) {

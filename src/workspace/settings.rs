@@ -29,7 +29,7 @@ impl Workspace {
         self.storage_budget.store(config.storage.budget, Ordering::Relaxed);
         *self.limits.locked() = config.sandbox.limits;
         let (mut hook_code, mut isolated) = (Vec::new(), Vec::new());
-        for hook in &config.hooks {
+        for hook in config.hooks.iter().chain(&config.hooks_of_other_folders) {
             let code = self.code_of(hook, &config.project_variables);
             hook_code.extend(code.protected);
             if code.isolation != Default::default() {
@@ -37,6 +37,9 @@ impl Workspace {
             }
         }
         *self.hook_code.locked() = hook_code;
+        let projects =
+            config.hooks_of_other_folders.iter().map(|hook| self.project_folder_of(hook));
+        *self.other_folders_with_hooks.locked() = projects.map(PathBuf::from).collect();
         *self.isolated_hooks.locked() = isolated;
         // A skill's folder may be a link to anywhere.
         let is_narrow = |folder: &Path| {

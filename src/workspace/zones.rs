@@ -193,8 +193,8 @@ impl Workspace {
 
     /// Returns the paths at which the project keeps other agents' rules and hooks.
     pub(super) fn settings_of_other_agents(&self) -> impl Iterator<Item = PathBuf> {
-        let folders =
-            [&self.root].into_iter().chain((self.start != self.root).then_some(&self.start));
+        let others = self.other_folders_with_hooks.locked().clone();
+        let folders = self.folders_on_the_way().map(PathBuf::from).chain(others);
         folders.flat_map(|folder| other_agents::PROJECT_SETTINGS.map(|name| folder.join(name)))
     }
 

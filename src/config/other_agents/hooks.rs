@@ -21,9 +21,8 @@ pub const IMPORTED_GUARDS_KEY: &str = "importedGuards";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 const DEFAULT_PROMPT_TIMEOUT: Duration = Duration::from_secs(30);
 /// The events that never happen in weir, so that their hooks miss nothing, with the reason.
-const IDLE_EVENTS: [(&[&str], &str); 6] = [
+const IDLE_EVENTS: [(&[&str], &str); 5] = [
     (&["TeammateIdle", "TaskCreated", "TaskCompleted"], "weir has no agent teams"),
-    (&["Setup"], "weir has no --init or --maintenance"),
     (&["PermissionDenied"], "no classifier denies calls in weir"),
     (&["CwdChanged"], "each command starts in the same folder"),
     (&["ConfigChange"], "only you make weir read its settings again"),
@@ -162,6 +161,7 @@ impl<'a> HookReader<'a> {
             is_for_codex: self.is_for_codex,
             scope: self.scope.cloned(),
             folders: self.folders.into(),
+            project: self.context.project.into(),
         };
         let access = text_of("access").and_then(|word| word.parse().ok());
         let access =

@@ -39,8 +39,6 @@ pub const CODEX_SETTINGS: [&str; 2] = [".codex/config.toml", ".codex/hooks.json"
 /// Every path of a project from which rules or hooks are read. The model may not change them.
 pub const PROJECT_SETTINGS: [&str; 5] =
     [CLAUDE_SETTINGS[0], CLAUDE_SETTINGS[1], CODEX_SETTINGS[0], CODEX_SETTINGS[1], ".codex/rules"];
-/// What the user is told of each path that [`unread_setup_in`] finds.
-pub const ONLY_AT_THE_ROOT: &str = "weir reads this only at the repository's root";
 /// The limit is high because Claude Code keeps its history in the same file as its servers.
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
@@ -102,19 +100,6 @@ pub fn read_settings(path: &Path) -> Result<Option<Node>> {
             .map_err(|error| Error::usage(format!("{shown} is not valid JSON")).because(error))?
     };
     Ok(Some(tree::from_json(parsed.unwrap_or_default())))
-}
-
-/// Returns what a subfolder of a project has that other agents may read there, and weir does not.
-pub fn unread_setup_in(folder: &Path) -> Vec<PathBuf> {
-    let names = [
-        ".mcp.json",
-        ".claude/agents",
-        ".claude/commands",
-        ".claude/rules",
-        ".claude/skills",
-        ".agents/skills",
-    ];
-    names.map(|name| folder.join(name)).into_iter().filter(|path| path.exists()).collect()
 }
 
 /// Whether the file's name says that it is TOML.

@@ -12,16 +12,18 @@ use super::{
     hooks::{HookReader, are_hooks_off, hooks_in},
     installed_plugins::{PLUGINS_KEY, enabled_plugins, plugin_switches},
     other_keys,
-    output_styles::{STYLE_KEY, chosen_style, find_style},
+    output_styles::{STYLE_KEY, built_in_style, chosen_style, find_style},
     permission::{PermissionContext, find_servers},
     plugins::Plugins,
     read_settings, servers,
 };
 use crate::{
-    config::{AgentConfig, Config, InstructionRule, ProjectConfig, ServerConfig, Vars, mcp_json},
+    config::{
+        AgentConfig, Config, InstructionRule, ProjectConfig, ProjectPlace, ServerConfig, Vars,
+        mcp_json,
+    },
     error::Result,
     hooks::Hook,
-    skills::find_files,
     text,
     types::DefinedBy,
     yaml::Node,
@@ -77,14 +79,16 @@ pub struct ProjectGuidance {
 }
 
 impl ProjectConfig {
-    /// Adds what the project at `root` has for other agents.
+    /// Adds what `place` has for other agents. `earlier` has the configs of the folders above it.
     pub(in crate::config) fn add_files_of_other_agents(
         &mut self,
-        root: &Path,
+        place: ProjectPlace<'_>,
         user: &Config,
+        earlier: &[&Self],
     ) -> Result<()> {
+        let folder = &place.folder();
         // A file that cannot be read is reported where its rules are read.
-        let read = |name: &'static str| Some((name, read_settings(&root.join(name)).ok()??));
+        let read = |name: &'static str| Some((name, read_settings(&folder.join(name)).ok()??));
         let of_claude = Vec::from_iter(CLAUDE_SETTINGS.into_iter().filter_map(read));
         let of_codex = Vec::from_iter(CODEX_SETTINGS.into_iter().filter_map(read));
         for (name, settings) in &of_claude {
@@ -95,19 +99,19 @@ impl ProjectConfig {
             self.note_as_not_used(name, &keys.concat());
         }
         for (name, settings) in &of_codex {
-            self.add_codex_servers(name, settings, root, user)?;
+            self.add_codex_servers(name, settings, folder, user)?;
             self.note_as_not_used(name, &other_keys(settings, &CODEX_KEYS));
         }
         let claude_settings = || of_claude.iter().map(|(_, settings)| settings);
-        self.add_plugins(&plugin_switches(claude_settings()), root, user);
+        self.add_plugins(&plugin_switches(claude_settings()), folder, user, earlier);
         let servers =
             [&user.servers[..], &self.servers, &self.settings.servers, &self.plugins.servers]
                 .concat();
-        self.add_guidance(root, user, &servers, chosen_style(claude_settings()));
+        self.add_guidance(place, user, &servers, chosen_style(claude_settings()));
         let are_off = of_claude.iter().rev().find_map(|(_, settings)| are_hooks_off(settings));
         for (files, is_for_codex) in [(of_claude, false), (of_codex, true)] {
             let context =
-                PermissionContext { project: root, settings_folder: root, servers: &servers };
+                PermissionContext { project: folder, settings_folder: folder, servers: &servers };
             let reader = HookReader::new(DefinedBy::Project, is_for_codex, &context);
             if files.iter().rev().find_map(|(_, settings)| are_hooks_off(settings)) == Some(true) {
                 continue;
@@ -121,21 +125,25 @@ impl ProjectConfig {
                 self.require_trust_for(name, section);
             }
         }
-        if !find_files(&root.join(".claude/workflows"), &["js"], root, &mut Vec::new()).is_empty() {
-            self.note_as_not_used(".claude", &["workflows"]);
-        }
         if are_off == Some(true) {
             self.plugins.hooks.clear();
         } else {
-            self.add_header_hooks(root, &servers);
+            self.add_header_hooks(folder, &servers);
         }
         Ok(())
     }
 
-    fn add_plugins(&mut self, switches: &[(String, bool)], root: &Path, user: &Config) {
+    fn add_plugins(
+        &mut self,
+        switches: &[(String, bool)],
+        folder: &Path,
+        user: &Config,
+        earlier: &[&Self],
+    ) {
         let (mut ids, users) = (enabled_plugins(switches), enabled_plugins(&user.plugins));
-        ids.retain(|id| !users.contains(id));
-        self.plugins = Plugins::read(&ids, root, user);
+        let of_earlier = || earlier.iter().flat_map(|project| &project.plugins.installed);
+        ids.retain(|id| !users.contains(id) && of_earlier().all(|(other, _)| other != id));
+        self.plugins = Plugins::read(&ids, folder, user);
         self.not_used.append(&mut self.plugins.not_used);
         self.not_used.append(&mut self.plugins.missing);
         let is_off = |id: &String| switches.contains(&(id.clone(), false));
@@ -147,8 +155,8 @@ impl ProjectConfig {
         }
     }
 
-    fn add_header_hooks(&mut self, root: &Path, servers: &[ServerConfig]) {
-        let reader = HeaderHookReader { source: DefinedBy::Project, project: root, servers };
+    fn add_header_hooks(&mut self, project: &Path, servers: &[ServerConfig]) {
+        let reader = HeaderHookReader { source: DefinedBy::Project, project, servers };
         let ProjectGuidance { agents, hooks, warnings, .. } = &mut self.guidance;
         for agent in agents {
             hooks.extend(reader.of_agent(agent, warnings));
@@ -198,7 +206,7 @@ impl ProjectConfig {
         &mut self,
         file: &'static str,
         settings: &Node,
-        root: &Path,
+        folder: &Path,
         user: &Config,
     ) -> Result<()> {
         let mut entries = Vec::new();
@@ -219,7 +227,7 @@ impl ProjectConfig {
         let tree = Node::map([(mcp_json::SERVERS_KEY, Node::map(entries))]);
         let count = self.servers.len();
         let warnings =
-            self.add_shared_servers(file, &tree, user, &Vars::of_project(root).into())?;
+            self.add_shared_servers(file, &tree, user, &Vars::of_project(folder).into())?;
         self.settings.warnings.extend(warnings);
         self.settings.servers.extend(self.servers.split_off(count));
         self.require_trust_for(file, &tree);
@@ -228,16 +236,17 @@ impl ProjectConfig {
 
     fn add_guidance(
         &mut self,
-        root: &Path,
+        place: ProjectPlace<'_>,
         user: &Config,
         servers: &[ServerConfig],
         style: Option<&str>,
     ) {
+        let (root, folder) = (place.root, place.folder());
         let mut content = Vec::new();
         for name in AGENT_FOLDERS {
             let warnings = &mut self.guidance.warnings;
             let (mut agents, ignored) =
-                read_agents(&root.join(name), root, DefinedBy::Project, servers, warnings);
+                read_agents(&folder.join(name), root, DefinedBy::Project, servers, warnings);
             // A project that is set up for both programs has each agent twice.
             agents
                 .retain(|agent| self.guidance.agents.iter().all(|other| other.name != agent.name));
@@ -273,13 +282,24 @@ impl ProjectConfig {
             }
         }
         let warnings = &mut self.guidance.warnings;
-        self.guidance.rules =
-            InstructionRule::read_all(&root.join(RULE_FOLDER), root, DefinedBy::Project, warnings);
+        self.guidance.rules = InstructionRule::read_all(
+            &folder.join(RULE_FOLDER),
+            root,
+            DefinedBy::Project,
+            warnings,
+        );
         if !self.guidance.rules.is_empty() {
             self.files.push(RULE_FOLDER);
         }
+        if !place.is_root() {
+            let start = globset::escape(&place.subfolder.to_string_lossy());
+            for glob in self.guidance.rules.iter_mut().flat_map(|rule| &mut rule.paths) {
+                *glob =
+                    format!("{start}/{}", glob.trim_start_matches("./").trim_start_matches('/'));
+            }
+        }
         if let Some(name) = style {
-            self.add_output_style(name, root);
+            self.add_output_style(name, place);
         }
         content.extend(self.guidance.rules.iter().map(|rule| json!(rule.digest)));
         if !content.is_empty() {
@@ -288,9 +308,14 @@ impl ProjectConfig {
     }
 
     /// Adds the chosen style as one more file of instructions.
-    fn add_output_style(&mut self, name: &str, root: &Path) {
-        let Some(file) = find_style(name, &root.join(STYLE_FOLDER), root) else {
-            self.not_used.push(format!("the output style {name}, which is not in {STYLE_FOLDER}"));
+    fn add_output_style(&mut self, name: &str, place: ProjectPlace<'_>) {
+        let root = place.root;
+        let Some(file) = find_style(name, &place.folder().join(STYLE_FOLDER), root) else {
+            self.built_in_style = built_in_style(name);
+            if self.built_in_style.is_none() {
+                self.not_used
+                    .push(format!("the output style {name}, which is not in {STYLE_FOLDER}"));
+            }
             return;
         };
         let ProjectGuidance { rules, warnings, .. } = &mut self.guidance;

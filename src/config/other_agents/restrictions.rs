@@ -6,12 +6,12 @@ use std::{
 };
 
 use super::{
-    CLAUDE_SETTINGS, ONLY_AT_THE_ROOT, PersonalFolders,
+    CLAUDE_SETTINGS, PersonalFolders,
     codex_rules::{self, CodexDecision},
     hooks::{IMPORTED_GUARDS_KEY, commands_of_guards, hooks_in},
     installed_plugins::{PluginCatalog, enabled_plugins, plugin_switches},
     permission::{Permission, PermissionContext, find_servers, host_target},
-    read_settings, unread_setup_in,
+    read_settings,
 };
 use crate::{
     config::{Config, HOOKS_FILE, MAIN_AGENT},
@@ -123,11 +123,6 @@ impl RestrictionReader<'_> {
                 self.add_claude_settings(&folder.join(name), folder)?;
             }
             self.add_codex_folder(&folder.join(".codex"))?;
-            if folder != root {
-                for path in unread_setup_in(folder) {
-                    self.warn(&path, ONLY_AT_THE_ROOT);
-                }
-            }
         }
         if repository != root {
             self.add_claude_settings(&repository.join(CLAUDE_SETTINGS[1]), root)?;
@@ -244,20 +239,25 @@ impl RestrictionReader<'_> {
         }
     }
 
-    /// Only the hooks at the project's root are read in place, so a guard anywhere else would be lost.
+    /// Only the workspace's hooks are read in place, so a guard anywhere else would be lost.
     fn name_guards_that_do_not_run(&mut self, path: &Path, settings: &Node) {
         let folder = path.parent().unwrap_or(path);
         let guards = hooks_in(settings).map(commands_of_guards).unwrap_or_default();
         let runs =
             |command: &str| self.config.hooks.iter().any(|hook| hook.action.text() == command);
-        if folder.parent() == Some(self.project.root) || guards.iter().all(|command| runs(command))
+        let ProjectFolders { root, start, .. } = self.project;
+        let is_on_the_way = |above: &Path| above.starts_with(root) && start.starts_with(above);
+        if folder.parent().is_some_and(is_on_the_way) || guards.iter().all(|command| runs(command))
         {
             return;
         }
         let is_personal =
             self.personal.as_ref().is_some_and(|own| folder == own.claude || folder == own.codex);
         if !is_personal {
-            self.warn(path, "its PreToolUse hooks do not run, since weir reads hooks only at the repository's root");
+            self.warn(
+                path,
+                "its PreToolUse hooks do not run, since the file is outside the workspace",
+            );
         } else if self.has_declined(guards.iter().filter(|command| !runs(command))) {
             self.found.not_used.push(format!("some PreToolUse hooks in {}", self.show(path)));
         } else {

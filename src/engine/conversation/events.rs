@@ -11,6 +11,7 @@ use crate::{
     gate::Turn,
     hooks::{ClaudeEvent, Topic},
     session::{Receipt, TurnEnding},
+    sync::Locked,
     types::{NamePattern, merged},
 };
 
@@ -23,6 +24,11 @@ impl Conversation {
     pub(super) async fn publish_start(&self, turn: &Turn, prompt: &str) -> Result<()> {
         if !self.open_session().has_started.swap(true, Relaxed) {
             self.warn_of_unmatched_hooks();
+            let setup_trigger = self.engine.setup_trigger.locked().take();
+            if setup_trigger.is_some() {
+                let fields = json!({"trigger": setup_trigger});
+                self.gate.run_claude_hooks(turn, ClaudeEvent::Setup, setup_trigger, fields).await;
+            }
             self.gate.publish(turn, Topic::SessionStart, || json!({})).await;
             let source = if turn.session.transcript().user_messages.len() > 1 {
                 "resume"

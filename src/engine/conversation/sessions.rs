@@ -97,7 +97,7 @@ impl Conversation {
         let config = self.engine.config();
         let sources = InstructionSources {
             workspace,
-            instruction_rules: &config.instruction_rules,
+            config: &config,
             path_rules: policy.path_rules_of_all_agents(),
             ask,
             gate: &self.gate,

@@ -55,7 +55,7 @@ impl ConversationPair {
         let source =
             config::ConfigSource::locate(Some(config_path), McpFlags::default(), &dirs).unwrap();
         let config = config::Config::load(source, &work).unwrap();
-        let setup = Setup { dirs, workspace, config, untrusted: Ok(None) };
+        let setup = Setup { dirs, workspace, config, untrusted: Vec::new() };
         let options = EngineOptions { no_sandbox: true, ..EngineOptions::default() };
         let (first, events) =
             engine::start(setup, &options, UserPresence::Attended, EnginePurpose::Conversation)

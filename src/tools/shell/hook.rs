@@ -25,7 +25,8 @@ impl ToolContext {
     /// Gives a hook's `program` the variables that only hooks have.
     pub(super) fn set_variables_of_hook(&self, program: &mut Program, run: &HookRun) {
         let workspace = &self.workspace;
-        program.set_variable("CLAUDE_PROJECT_DIR", workspace.as_commands_see(workspace.root()));
+        let project = workspace.as_commands_see(workspace.project_folder_of(&run.hook));
+        program.set_variable("CLAUDE_PROJECT_DIR", project);
         for (name, folder) in run.hook.folders() {
             program.set_variable(name, workspace.as_commands_see(folder));
         }

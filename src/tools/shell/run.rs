@@ -77,10 +77,10 @@ impl StartedCommand {
         let hook = if let CommandPurpose::Hook(hook) = purpose { Some(hook) } else { None };
         let sandbox = context.sandbox_for(hook).await;
         let questions = CommandQuestions::new(permit.clone(), command.clone());
-        let is_claude_hook = hook.is_some_and(|run| run.hook.trigger.claude().is_some());
+        let claude_trigger = hook.and_then(|run| run.hook.trigger.claude());
+        let is_claude_hook = claude_trigger.is_some();
         // Such a hook names its script by a path from the folder that has `.claude` in it.
-        let folder =
-            if is_claude_hook { context.workspace.root() } else { context.workspace.start() };
+        let folder = claude_trigger.map_or(context.workspace.start(), |trigger| &trigger.project);
         let folder = &context.workspace.as_commands_see(folder);
         let shell_program = match purpose {
             CommandPurpose::UserCommand => sandbox::attended_shell_program,
