@@ -130,11 +130,13 @@ fn the_frame_keeps_the_conversations_net_changes_in_view() {
         ["echo one > a.txt", "echo two > a.txt", many].map(|line| [shell(line), say("Done.")]);
     let world = World::lived_in(steps.into_iter().flatten());
     let mut terminal = world.repl(QUIET);
-    terminal.send("go").wait_for("─ a.txt +1 · /diff all ─╮");
+    terminal.send("go").wait_for("╭─ a.txt +1 · /diff all ─");
     terminal.send("again").wait_for_turns(2);
-    terminal.send("more").wait_for("─ 9 files +9 · /diff all ─╮");
+    terminal.send("more").wait_for("a-long-name-2 +1 · 7 more files +7 · /diff all");
     terminal.send("/undo");
     terminal.wait("one file", |terminal| terminal.screen().contains("─ a.txt +1 · /diff all"));
     terminal.send("/clear");
-    terminal.wait("no files", |terminal| !terminal.screen().contains("/diff all ─╮"));
+    terminal.wait("no files", |terminal| !terminal.screen().contains("/diff all ─"));
+    terminal.send("!mv a.txt b.txt; mkdir __pycache__; touch __pycache__/a");
+    terminal.wait_for("╭─ b.txt renamed · /diff all ─");
 }

@@ -61,8 +61,11 @@ pub fn approval_prompt(
         (AskReason::Tier(_), _) => "weir asks before a call that may make changes".into(),
         (reason, _) => reason.to_string(),
     };
+    let is_routine = matches!(reasons, [AskReason::Tier(_)])
+        && call.tier < Tier::Destructive
+        && intent.trigger.is_none();
     Question {
-        call: Some(AskedCall { id: id.into(), tool: call.tool.into() }),
+        call: Some(AskedCall { id: id.into(), tool: call.tool.into(), is_routine }),
         title: "approve?",
         heading,
         because: intent.trigger.iter().cloned().chain(reasons.iter().map(in_plain_words)).collect(),

@@ -31,6 +31,8 @@ pub struct ConversationId {
 pub struct AskedCall {
     pub id: String,
     pub tool: ToolName,
+    /// Whether weir asks only because it asks before every change that it can undo.
+    pub is_routine: bool,
 }
 
 /// An approval prompt, or another question that the user answers with yes or no.

@@ -142,7 +142,12 @@ fn changes(receipt: &Receipt) -> Report {
         [] => Report::default(),
         _ => Report::default().line([(tone, heading), (Tone::Plain, &text::short_list(items))]),
     };
-    let mut report = list(Tone::Faint, "changed: ", &files);
+    let mut report = Report::default();
+    if !files.is_empty() {
+        let listed = text::short_list(&files);
+        let words = listed.split_inclusive([' ', ',']).map(|word| (tone_of_count(word), word));
+        report = report.line([(Tone::Faint, "changed: ")].into_iter().chain(words));
+    }
     for change in &in_git {
         report = report.line([(Tone::Faint, "git: "), (Tone::Plain, change)]);
     }
@@ -150,6 +155,16 @@ fn changes(receipt: &Receipt) -> Report {
         .then(list(Tone::Faint, "also changed: ", &summarised))
         .then(list(Tone::Faint, "changed by jobs before this turn: ", &by_jobs))
         .then(list(Tone::Warn, "old content not saved: ", &lost))
+}
+
+/// Returns the tone for a count of added or removed lines, and the plain one for any other word.
+fn tone_of_count(word: &str) -> Tone {
+    match word.trim_end_matches([' ', ',']).split_at_checked(1) {
+        Some((_, lines)) if !lines.parse().is_ok_and(|lines: usize| lines > 0) => Tone::Plain,
+        Some(("+", _)) => Tone::Good,
+        Some(("-", _)) => Tone::Bad,
+        _ => Tone::Plain,
+    }
 }
 
 /// Renders the summary under an answer: what changed, which calls did not succeed, and the totals
@@ -167,6 +182,7 @@ pub fn short_receipt(receipt: &Receipt) -> Report {
     match usage.input_tokens.saturating_add(usage.output_tokens) {
         0 => {}
         tokens @ ..10_000 => totals.push(format!("{} tokens", text::thousands(tokens))),
+        tokens @ 1_000_000.. => totals.push(format!("{:.1}M tokens", tokens as f64 / 1e6)),
         tokens => {
             totals.push(format!("{}k tokens", text::thousands(tokens.saturating_add(500) / 1000)))
         }

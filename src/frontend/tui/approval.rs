@@ -23,6 +23,8 @@ use crate::{
 
 /// How many rows the call keeps in a small terminal, at the expense of the choices.
 const MIN_BODY_ROWS: usize = 4;
+/// With this many rows to spare, a blank one sets the hint apart from the choices.
+const ROOM_FOR_AIR: usize = 24;
 /// Letters that are typed this close together belong to one message.
 const TYPING_GAP: Duration = Duration::from_secs(1);
 /// The letters that can come second in a word that starts with `t`.
@@ -334,7 +336,8 @@ impl ApprovalPrompt {
             }
             PromptMode::Choosing => {
                 let choices = self.choices.rows(size, self.frame.key_delay_left().is_zero(), None);
-                LiveRegion::from(vec![hint]).below(choices)
+                let air = (size.height >= ROOM_FOR_AIR).then(ScreenRow::default);
+                LiveRegion::from(Vec::from_iter(air.into_iter().chain([hint]))).below(choices)
             }
             PromptMode::Replying(reply) => {
                 let typed = Paragraph::text(&reply.typed, style::ACCENT.bold())
@@ -357,11 +360,14 @@ impl ApprovalPrompt {
 /// Lays out why weir asks, and what else the user should know before the preview.
 fn introduction(question: &Question) -> Vec<Paragraph> {
     let sentences = reasons_in_sentences(question);
+    // A warning colour on every prompt would teach the user to overlook it.
+    let is_routine = question.call.as_ref().is_some_and(|call| call.is_routine);
+    let colour = if is_routine { style::FAINT } else { style::WARN };
     let mut paras = Vec::from_iter(
         sentences
             .iter()
             .flat_map(|sentence| sentence.lines())
-            .map(|line| Paragraph::text(line, style::WARN)),
+            .map(|line| Paragraph::text(line, colour)),
     );
     paras.extend(
         question

@@ -1,9 +1,9 @@
-//! What the conversation has changed so far, which stays in view on the frame of the input box.
+//! What the conversation has changed, which stays in view on the frame of the input box.
 
 use futures::{FutureExt, future::LocalBoxFuture};
 
 use super::{
-    paragraph::{Piece, piece, width},
+    paragraph::{Piece, escaped, piece, width},
     style,
 };
 use crate::{
@@ -13,9 +13,13 @@ use crate::{
     workspace::FileDiff,
 };
 
-/// The files that `/diff all` would list, as of the last time that the REPL was idle.
+/// No frame is wide enough for more.
+const MAX_NAMED_FILES: usize = 12;
+
+/// The files that `/diff all` would list, as of the last turn or command.
 #[derive(Default)]
 pub struct ChangeSummary<'a> {
+    session: String,
     files: Vec<FileDiff>,
     counting: Option<LocalBoxFuture<'a, Vec<FileDiff>>>,
 }
@@ -23,12 +27,16 @@ pub struct ChangeSummary<'a> {
 impl<'a> ChangeSummary<'a> {
     /// Starts to find the changes again. If that fails it shows none, and `/diff all` says why.
     pub fn refresh(&mut self, conversation: &'a Conversation) {
+        let session = conversation.session().id().to_owned();
+        if session != self.session {
+            *self = Self { session, ..Self::default() };
+        }
         let count = async {
-            if conversation.session().end_of_first_changing_turn().is_none() {
-                return Vec::new();
-            }
             let found = Changes::find(conversation, DiffScope::Conversation, None, 0).await;
-            found.map(|changes| changes.files).unwrap_or_default()
+            let mut files = found.map(|changes| changes.files).unwrap_or_default();
+            // Generated folders and commits would crowd out the user's own files.
+            files.retain(|file| !file.path.ends_with('/') && base_name(file) != ".git");
+            files
         };
         self.counting = Some(count.boxed_local());
     }
@@ -40,34 +48,54 @@ impl<'a> ChangeSummary<'a> {
         self.counting = None;
     }
 
-    /// Returns each file with its counts, or only the totals if those would take over `room` columns.
+    /// Returns the fullest label that fits in `room` columns: with paths, with names, or with as many
+    /// names as fit.
     pub fn label(&self, room: usize) -> Vec<Piece> {
         if self.files.is_empty() {
             return Vec::new();
         }
-        let ending = || piece("/diff all ", style::FAINT);
-        // Each file takes several columns, so no more than these could fit.
-        let each_file = self.files.iter().take(room);
-        let each_file = each_file.flat_map(|file| entry(&file.path, file.added, file.removed));
-        let totals = entry(
-            &text::count(self.files.len(), "file"),
-            self.files.iter().map(|file| file.added).sum(),
-            self.files.iter().map(|file| file.removed).sum(),
-        );
-        let labels = [each_file.collect(), totals].map(|entries: Vec<Piece>| {
-            Vec::from_iter([piece(" ", style::PLAIN)].into_iter().chain(entries).chain([ending()]))
-        });
-        labels.into_iter().find(|label| width(label) <= room).unwrap_or_default()
+        let most = self.files.len().min(MAX_NAMED_FILES);
+        let with_names = (0..=most).rev().map(|named| self.label_naming(named, base_name));
+        let mut labels = [self.label_naming(most, |file| &file.path)].into_iter().chain(with_names);
+        labels.find(|label| width(label) <= room).unwrap_or_default()
+    }
+
+    /// Lists the first `named` files, and then the totals of the others.
+    fn label_naming(&self, named: usize, name_of: fn(&FileDiff) -> &str) -> Vec<Piece> {
+        let (first, others) = self.files.split_at(named);
+        let mut pieces = vec![piece(" ", style::PLAIN)];
+        for file in first {
+            pieces.push(escaped(piece(name_of(file), style::FAINT)));
+            let note = file.notes.first().and_then(|note| note.split(' ').next());
+            match note.filter(|word| ["deleted", "renamed"].contains(word)) {
+                Some(word) => pieces.push(piece(format!(" {word}"), style::FAINT.italic())),
+                None => pieces.extend(counts(std::slice::from_ref(file))),
+            }
+            pieces.push(piece(" · ", style::BORDER));
+        }
+        if !others.is_empty() {
+            let noun = if named == 0 { "file" } else { "more file" };
+            pieces.push(piece(text::count(others.len(), noun), style::FAINT));
+            pieces.extend(counts(others));
+            pieces.push(piece(" · ", style::BORDER));
+        }
+        pieces.push(piece("/diff all ", style::FAINT));
+        pieces
     }
 }
 
-fn entry(name: &str, added: usize, removed: usize) -> Vec<Piece> {
-    let mut pieces = vec![piece(name, style::PLAIN)];
+fn base_name(file: &FileDiff) -> &str {
+    file.path.rsplit('/').next().unwrap_or_default()
+}
+
+fn counts(files: &[FileDiff]) -> Vec<Piece> {
+    let added: usize = files.iter().map(|file| file.added).sum();
+    let removed: usize = files.iter().map(|file| file.removed).sum();
+    let mut pieces = Vec::new();
     for (sign, lines, colour) in [('+', added, style::GOOD), ('-', removed, style::BAD)] {
         if lines > 0 {
             pieces.push(piece(format!(" {sign}{}", text::thousands(lines as u64)), colour));
         }
     }
-    pieces.push(piece(" · ", style::BORDER));
     pieces
 }

@@ -264,7 +264,8 @@ fn continuation(above: &Piece, is_tinted: bool) -> Piece {
     }
 }
 
-fn escaped(piece: Piece) -> Piece {
+/// Returns `piece` as it will be shown, with its control characters made visible.
+pub fn escaped(piece: Piece) -> Piece {
     Span::styled(text::printable_line(&piece.content.replace('\t', "    ")), piece.style)
 }
 
