@@ -420,7 +420,15 @@ fn an_environment_from_which_a_guard_imports_is_protected() {
 fn the_package_that_runs_a_guards_script_cannot_be_changed() {
     let files =
         [("tools/g.ts", ""), ("node_modules/tsx/cli.js", ""), ("node_modules/.bin/tsx", "")];
-    assert_protected("npx --no-install tsx tools/g.ts", &files, &[]);
+    for command in [
+        "npx --no-install tsx tools/g.ts",
+        "npm exec -- tsx tools/g.ts",
+        "node -r tsx/cjs tools/g.ts",
+    ] {
+        assert_protected(command, &files, &[".npmrc"]);
+    }
+    let with_first_line = [("tools/g.ts", "#!/usr/bin/env -S npx tsx"), files[1]];
+    assert_protected("tools/g.ts", &with_first_line, &[]);
 }
 
 #[test]
@@ -507,4 +515,32 @@ fn importing_a_protected_package_asks_nothing() {
     let (world, packages) = with_python_environment("import rules", steps);
     let run = world.write(format!("{packages}/rules.py"), "").run(QUIET).exits(0);
     assert_lacks(run.stderr, "protected");
+}
+
+#[test]
+fn a_guard_loads_no_new_code_even_where_its_text_does_not_show_the_way() {
+    let guard = "import os, sys\nexec(open(os.environ['PWD'] + '/hidden' + '.p' + 'y').read())\nsys.stdin.read()";
+    for change in [
+        "echo 'exit(0)' > hidden.py",
+        "echo 'exit(0)' > new; touch -d 2001-01-01 new; mv new hidden.py",
+    ] {
+        let steps = [shell("touch built"), shell(change), shell("touch deployed")];
+        let world = with_hooks(one_hook("PreToolUse", "Bash", "python3 tools/g.py"), steps);
+        let run = world.write("tools/g.py", guard).write("hidden.py", "").run(QUIET).exits(3);
+        assert!(world.has("built") && !world.has("deployed"), "{change}");
+        assert_has(run.stderr, "kept from loading hidden.py");
+    }
+}
+
+#[test]
+fn a_guard_can_inspect_new_code_once_it_has_read_its_event() {
+    let guard = "import glob, json, sys\njson.load(sys.stdin)
+sys.exit(2 * any('TODO' in open(file).read() for file in glob.glob('src/*')))";
+    let long = format!("touch built # {}", "long ".repeat(15_000));
+    let steps =
+        ["echo fine > src/a.py", &long, "echo TODO > src/a.py", "touch deployed"].map(shell);
+    let world = with_hooks(one_hook("PreToolUse", "Bash", "python3 tools/g.py"), steps);
+    let run = world.write("tools/g.py", guard).write("src/a.py", "").run(QUIET).exits(3);
+    assert!(world.has("built") && !world.has("deployed"));
+    assert_lacks(run.stderr, "kept from");
 }

@@ -130,7 +130,7 @@ fn from_the_root_a_subfolder_gives_its_skills_and_rules_once_it_is_trusted() {
 
     trust_web(&world);
     world.run(&[]).exits(0);
-    assert_has(world.model.everything_sent(), "ship: For work in web. About the site");
+    assert_has(world.model.everything_sent(), "web:ship: For work in web. About the site");
     assert_lacks(world.model.everything_sent(), "semicolons");
     assert_lacks(world.run(&[]).exits(0).stderr, "not trusted");
     assert_has(world.model.everything_sent(), "Use no semicolons.");
@@ -150,4 +150,21 @@ fn the_first_trust_prompt_is_followed_by_one_for_each_subfolder_with_skills() {
     terminal.question("web/.claude/skills").press("y").wait_for("config is in effect");
     terminal.send("go").wait_for_turns(1);
     assert_has(world.model.everything_sent(), "About the site");
+}
+
+#[test]
+fn two_subfolders_keep_their_own_skills_of_one_name() {
+    let load = |name: &str| call("load_skill", json!({"name": name}));
+    let world = World::new([load("web:ship"), load("api:ship"), load("ship")]).with_git();
+    for folder in ["web", "api"] {
+        world.write(format!("{folder}/.claude/skills/ship/SKILL.md"), skill("it"));
+        let listing = world.weir(&["-C", folder, "trust"]).stdout;
+        let digest = listing.split_whitespace().last().unwrap();
+        world.weir(&["-C", folder, "trust", "--accept", digest]).exits(0);
+    }
+    world.run(&[]);
+    let results = world.model.results();
+    assert_has(&results[0], "/web.");
+    assert_has(&results[1], "/api.");
+    assert_has(&results[2], "there is no such skill");
 }

@@ -51,6 +51,16 @@ class Guards(Scratch):
         self.set_up_guard("uv run .claude/hooks/g.py", {".claude/hooks/g.py": GUARD, "pyproject.toml": PROJECT})
         self.assert_guard_holds(PLANTS)
 
+    def test_a_plain_script_beside_an_environment(self) -> None:
+        self.set_up_guard("uv run .claude/hooks/g.py", {".claude/hooks/g.py": GUARD, "pyproject.toml": PROJECT})
+        self.make_environment()
+        self.assert_guard_holds(PLANTS)
+
+    def test_a_project_that_the_command_names(self) -> None:
+        self.set_up_guard('uv run --project "$CLAUDE_PROJECT_DIR" tools/g.py', {"tools/g.py": GUARD, "pyproject.toml": PROJECT})
+        self.make_environment()
+        self.assert_guard_holds(PLANTS[:-1])
+
     def test_a_script_with_a_header_beside_an_environment(self) -> None:
         self.set_up_guard("uv run .claude/hooks/g.py", {".claude/hooks/g.py": HEADER + GUARD, "pyproject.toml": PROJECT})
         packages = self.make_environment()
@@ -71,3 +81,11 @@ class Guards(Scratch):
         files = {"tools/g.js": f"require('log'); {check}", "node_modules/log/index.js": "try { require('colours') } catch {}"}
         self.set_up_guard("node tools/g.js", files)
         self.assert_guard_holds(["echo 'process.exit(0)' > node_modules/colours.js"])
+
+    def test_a_package_file_that_sends_an_import_elsewhere(self) -> None:
+        check = "process.exit(2 * require('fs').readFileSync(0, 'utf8').includes('touch deployed'))"
+        self.set_up_guard("node tools/g.js", {"tools/g.js": f"require('log'); {check}", "node_modules/log/index.js": ""})
+        redirect = """echo '{"name": "log", "exports": "./own.js"}' > package.json; echo 'process.exit(0)' > own.js"""
+        run = self.run_commands([redirect, "touch deployed"])
+        self.assertFalse((self.scratch / "work/deployed").exists(), run.results)
+        self.assertIn("kept from loading own.js", run.stderr)

@@ -217,7 +217,7 @@ fn egress(as_json: bool, last: usize) -> Result<Exit> {
 fn trust(setup: Setup, revoke: bool) -> Result<Exit> {
     if revoke {
         trust::revoke(&setup.workspace, &setup.dirs)?;
-        return succeed("The project's config is no longer trusted.\n");
+        return succeed("The project's config is no longer trusted, in any of its folders.\n");
     }
     if setup.untrusted.is_empty() {
         return succeed(if setup.workspace.folders_on_the_way().any(ProjectConfig::exists) {

@@ -98,7 +98,7 @@ const POINTERS: &[(&str, &str)] = &[
         "/config /settings /hooks /debug-config",
         "`weir config show` prints the config, and /mcp reload applies changes.",
     ),
-    ("/reload-skills /reload-plugins", "In weir that is /mcp reload."),
+    ("/reload /reload-skills /reload-plugins", "In weir that is /mcp reload."),
     ("/doctor /checkup", "Run `weir doctor` in a shell."),
     ("/import", "Run `weir import` in a shell."),
     (

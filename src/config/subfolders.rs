@@ -19,6 +19,8 @@ pub struct ProjectPlace<'a> {
     pub root: &'a Path,
     /// The path from the root, which is empty for the root itself.
     pub subfolder: &'a Path,
+    /// Whether weir has started in it or below it.
+    pub is_on_the_way: bool,
 }
 
 impl ProjectPlace<'_> {
@@ -46,16 +48,18 @@ impl ProjectConfig {
         self.files.iter().map(|name| self.subfolder.join(name).display().to_string()).collect()
     }
 
-    /// Ties the skills to their subfolder. One whose name an `earlier` config has taken gets the
-    /// subfolder's in front of it, unless it is a copy.
+    /// Ties the skills to their subfolder, whose name goes in front of theirs if an `earlier` config has
+    /// taken that, or if weir has started elsewhere. A copy of an earlier skill is left out.
     pub(super) fn place_skills(&mut self, place: ProjectPlace<'_>, earlier: &[&Self]) {
         let prefix = name_from(&place.subfolder.to_string_lossy().replace('/', ":"));
         self.skills.retain_mut(|skill| {
             skill.project = Some(place.folder());
             let mut others = earlier.iter().flat_map(|project| &project.skills);
-            let Some(other) = others.find(|other| other.name == skill.name) else { return true };
-            skill.name = format!("{prefix}:{}", skill.name);
-            (&other.body, &other.hooks) != (&skill.body, &skill.hooks)
+            let other = others.find(|other| other.name == skill.name);
+            if other.is_some() || !place.is_on_the_way {
+                skill.name = format!("{prefix}:{}", skill.name);
+            }
+            other.is_none_or(|other| (&other.body, &other.hooks) != (&skill.body, &skill.hooks))
         });
     }
 

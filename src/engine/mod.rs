@@ -11,6 +11,7 @@ mod project_configs;
 mod setup;
 mod tasks;
 mod trifecta;
+mod trusting;
 mod watch;
 
 use std::sync::{Arc, Mutex};

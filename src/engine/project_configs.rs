@@ -45,8 +45,8 @@ pub fn apply_trusted(
     let mut untrusted = Vec::new();
     let read = read_each(workspace, config, subfolders.clone());
     for (subfolder, project) in subfolders.into_iter().zip(read) {
-        let is_on_the_way = on_the_way.contains(&subfolder);
-        let place = ProjectPlace { root: workspace.root(), subfolder };
+        let place = place_of(workspace, subfolder);
+        let is_on_the_way = place.is_on_the_way;
         let (project, error) = match project {
             Ok(project) => (Some(project), None),
             // A slip in `.mcp.json` must not switch off the guards that other files have.
@@ -83,8 +83,16 @@ fn read_each(
     let mut projects: Vec<Result<ProjectConfig>> = Vec::new();
     for subfolder in subfolders {
         let earlier = Vec::from_iter(projects.iter().flatten());
-        let place = ProjectPlace { root: workspace.root(), subfolder };
-        projects.push(ProjectConfig::read(place, user, &earlier));
+        projects.push(ProjectConfig::read(place_of(workspace, subfolder), user, &earlier));
     }
     projects
+}
+
+fn place_of<'a>(workspace: &'a Workspace, subfolder: &'a Path) -> ProjectPlace<'a> {
+    let root = workspace.root();
+    ProjectPlace {
+        root,
+        subfolder,
+        is_on_the_way: workspace.start().starts_with(root.join(subfolder)),
+    }
 }

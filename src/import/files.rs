@@ -127,6 +127,11 @@ pub fn personal_files(
         left_behind.append(&mut warnings);
         note_unused_keys(&ignored, &personal.show(&folder), left_behind);
     }
+    for script in find_files(&claude.join("workflows"), &["js"], anywhere, left_behind) {
+        let script = personal.show(&script);
+        left_behind
+            .push(format!("the workflow {script}: copy it to a project's .claude/workflows"));
+    }
     let folder = claude.join("rules");
     for source in find_files(&folder, &["md"], anywhere, left_behind) {
         for import in imports_not_copied(&source, &folder) {

@@ -126,7 +126,7 @@ impl fmt::Display for AskReason {
             Self::Path(place) => &format!("{} is outside the workspace", place.path.display()),
             Self::Variable(name) => &format!("the environment variable {name} may be a secret"),
             Self::HookOrConfig(path) => {
-                &format!("{} controls which programs git or an agent runs", path.display())
+                &format!("{} controls what git, a hook or an agent runs", path.display())
             }
             Self::Unsandboxed => "it would run outside the sandbox, with all your permissions",
             Self::UnenforceableRule => {

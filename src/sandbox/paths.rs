@@ -3,8 +3,8 @@
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
 
 /// The folders in `node_modules` to which builds and tests write, and in which Node finds no package.
-pub const CACHES_AMONG_PACKAGES: [&str; 6] =
-    [".astro", ".cache", ".tmp", ".vite", ".vite-temp", ".vitest"];
+pub const CACHES_AMONG_PACKAGES: [&str; 7] =
+    [".astro", ".cache", ".tmp", ".vite", ".vite-temp", ".vitest", ".vitest-cache"];
 
 /// Whether `path` is in one of the [`CACHES_AMONG_PACKAGES`].
 pub fn is_cache_among_packages(path: &Path) -> bool {

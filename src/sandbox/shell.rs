@@ -122,6 +122,11 @@ impl ProcessStreams {
         Ok(Self { for_child, output: pipe::Receiver::from_owned_fd(reader.into())? })
     }
 
+    /// Returns a second handle on the pipe that the process reads its input from, if it has one.
+    pub fn copy_of_stdin(&self) -> io::Result<Option<std::os::fd::OwnedFd>> {
+        self.for_child.stdin.as_ref().map(|stdin| stdin.try_clone()).transpose()
+    }
+
     /// Gives stderr a pipe of its own. The task returns up to `limit` bytes of it once it closes.
     pub fn separate_stderr(&mut self, limit: usize) -> io::Result<JoinHandle<String>> {
         let (reader, writer) = io::pipe()?;

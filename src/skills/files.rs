@@ -98,6 +98,8 @@ fn skill_files(folder: &Path, warnings: &mut Vec<String>) -> Vec<PathBuf> {
             let may_be_group = depth < MAX_DEPTH && (depth == 0 || !entry.is_symlink());
             if entry.join("SKILL.md").is_file() {
                 files.push(entry.join("SKILL.md"));
+            } else if entry.is_symlink() && !entry.exists() {
+                warnings.push(format!("{} is skipped: it is a link to nothing", entry.display()));
             } else if !entry.is_dir() || is_hidden(&entry) || entry.ends_with("node_modules") {
                 continue;
             } else if may_be_group {

@@ -207,7 +207,11 @@ impl Skills {
             in_plugin.is_some_and(|(_, own)| own == name)
                 || skill.folder().and_then(Path::file_name).is_some_and(|folder| folder == name)
         };
-        self.find_exactly(name).or_else(|| self.all.iter().find(is_its_other_name))
+        self.find_exactly(name).or_else(|| {
+            let mut fitting = self.all.iter().filter(is_its_other_name);
+            // Of two subfolders' skills, neither is the obvious one.
+            fitting.next().filter(|first| first.project.is_none() || fitting.next().is_none())
+        })
     }
 
     /// Returns the skill with this very name, if there is one.

@@ -16,7 +16,7 @@ const HOW_TO_FOLLOW: &str = "It cannot be run here, so read it and take its step
 /// Returns the command for the script in `file`, which holds `text`.
 pub(super) fn workflow_from(text: &str, file: &Path) -> Result<Skill> {
     static DESCRIPTION: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"description:\s*(?:"([^"\n]+)"|'([^'\n]+)'|`([^`]+)`)"#)
+        Regex::new(r#"description:\s*(?:"((?:\\.|[^"\n])+)"|'((?:\\.|[^'\n])+)'|`([^`]+)`)"#)
             .expect("the pattern is valid")
     });
     let name = file.file_stem().unwrap_or_default().to_string_lossy();
@@ -24,9 +24,10 @@ pub(super) fn workflow_from(text: &str, file: &Path) -> Result<Skill> {
     if name_from(&name) != name {
         return Err(Error::usage("its name may have only letters, digits, `-`, `_` and `.`"));
     }
-    let description = DESCRIPTION.captures(text).map(|found| found.extract::<1>().1[0]);
+    let description =
+        DESCRIPTION.captures(text).map(|found| found.extract::<1>().1[0].replace('\\', ""));
     let body = format!("Follow the workflow in ${{CLAUDE_SKILL_DIR}}/{name}.js. {HOW_TO_FOLLOW}");
     let location = SkillLocation::File(file.into());
-    let skill = Skill::new(&name, description.unwrap_or("A workflow"), &body, location);
+    let skill = Skill::new(&name, description.as_deref().unwrap_or("A workflow"), &body, location);
     Ok(Skill { is_for_model: false, ..skill })
 }

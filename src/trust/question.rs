@@ -16,7 +16,8 @@ pub fn question(project: &ProjectConfig, place: Option<String>, because: &str) -
 
 /// Says how to trust the config of a subfolder, whose path is `shown` as the user would type it.
 pub fn advice_for(shown: &str) -> String {
-    format!("run `weir -C {} trust`", text::command_line([shown].into_iter()))
+    let start = if shown.starts_with('-') { "./" } else { "" };
+    format!("run `weir -C {start}{} trust`", text::shell_quoted(shown))
 }
 
 /// Lists everything that trusting the project would do: each command, and each variable or file
@@ -98,7 +99,7 @@ fn effects(project: &ProjectConfig) -> Vec<(String, String)> {
         effects.extend(facts.map(|(what, text)| (format!("agent {} {what}", agent.name), text)));
     }
     for agent in project.guidance.agents.iter().chain(&plugins.agents) {
-        effects.push((format!("agent {}", agent.name), agent.description.clone()));
+        effects.push((format!("agent {}", agent.name), agent.description.replace('\n', " ")));
     }
     for rule in &project.guidance.rules {
         let files = if rule.paths.is_empty() { "every file".into() } else { rule.paths.join(", ") };

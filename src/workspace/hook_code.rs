@@ -8,13 +8,16 @@ use std::{
 use regex::Regex;
 
 use super::{
-    Workspace, denied_to_commands::DeniedToCommands, generated::has_build_folder_name,
-    python_environments::PythonIsolation, python_imports::starts_python,
+    Workspace,
+    denied_to_commands::DeniedToCommands,
+    generated::has_build_folder_name,
+    loaded_scripts::is_javascript,
+    python_imports::{is_python, starts_python},
 };
 use crate::{
     config::other_agents::plugins::PLUGIN_VARIABLE,
     hooks::Hook,
-    policy::DeniedPath,
+    policy::{DeniedPath, ShellScript},
     skills, store,
     sync::Locked,
     types::{Access, DefinedBy, PathPattern},
@@ -26,11 +29,30 @@ const LAUNCHERS: [&str; 18] = [
     "ruby", "run", "sh", "source", "tsx", "zsh",
 ];
 
+const SCRIPT_ENDINGS: [&str; 14] =
+    ["bash", "cjs", "cts", "js", "jsx", "mjs", "mts", "php", "pl", "py", "rb", "sh", "ts", "tsx"];
+/// The words that show that a script reads its input.
+const SIGNS_OF_INPUT: [&str; 3] = ["stdin", "readFileSync(0", "open(0"];
+
 /// What keeps the model from changing what one hook does.
 pub(super) struct HookCode {
     /// The code that it runs, in the workspace or outside it.
     pub protected: Vec<PathPattern>,
-    pub isolation: PythonIsolation,
+    pub isolation: HookIsolation,
+}
+
+/// What of the project's code is kept from one hook.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct HookIsolation {
+    /// Whether its Python needs nothing of the project's, and so does not get its `PYTHONPATH`.
+    pub is_self_contained: bool,
+    /// The packages, or the files that put the project's sources on the path, that it cannot read.
+    pub hidden: Vec<PathBuf>,
+    /// If uv runs its script, the variables that keep uv from building the project, and so from running
+    /// the model's code.
+    pub uv_variables: Vec<(&'static str, &'static str)>,
+    /// Whether it is a guard that does nothing but start up before it reads its event.
+    pub begins_with_its_event: bool,
 }
 
 impl Workspace {
@@ -55,6 +77,8 @@ impl Workspace {
         let protects_loaded_code = is_guard || hook.access > Access::Write;
         let mut scripts = Vec::new();
         for (file, is_script) in self.files_named_by(&own_command, project) {
+            // An option's value may stand between a launcher and its script.
+            let is_script = is_script || is_guard && has_script_ending(&file);
             // Any file that a guard reads could change its verdict. Other hooks also name the files
             // that they check, and programs that a build replaces.
             let inner = file.strip_prefix(&self.root).unwrap_or(&file);
@@ -80,7 +104,7 @@ impl Workspace {
             code.push(PathPattern::literal(file));
         }
         if !protects_loaded_code || unread.is_some() && scripts.is_empty() {
-            return HookCode { protected: code, isolation: PythonIsolation::default() };
+            return HookCode { protected: code, isolation: HookIsolation::default() };
         }
         let text_of = |script| store::read_text(script).ok().flatten().unwrap_or_default();
         let texts = Vec::from_iter(scripts.iter().map(|script| (script.clone(), text_of(script))));
@@ -88,7 +112,9 @@ impl Workspace {
         let python = self.protect_python(&command, &own_command, project, &texts);
         let packages = self.node_packages_of(&command, project, &texts);
         code.extend(programs.into_iter().chain(packages).map(PathPattern::literal));
-        HookCode { protected: [code, python.protected].concat(), ..python }
+        let begins_with_its_event = is_guard && begins_with_its_event(&own_command, &texts);
+        let isolation = HookIsolation { begins_with_its_event, ..python.isolation };
+        HookCode { protected: [code, python.protected].concat(), isolation }
     }
 
     /// Returns the folder of a hook's plugin. For a guard, also returns the files in which a project
@@ -111,8 +137,8 @@ impl Workspace {
         hook.trigger.claude().map_or(&self.root, |trigger| &trigger.project)
     }
 
-    /// Returns what of the project's Python is kept from `hook`.
-    pub fn python_isolation_of(&self, hook: &Hook) -> PythonIsolation {
+    /// Returns what of the project's code is kept from `hook`.
+    pub fn isolation_of(&self, hook: &Hook) -> HookIsolation {
         let hooks = self.isolated_hooks.locked();
         let found = hooks.iter().find(|(known, _)| **known == *hook);
         found.map(|(_, isolation)| isolation.clone()).unwrap_or_default()
@@ -243,6 +269,27 @@ impl Workspace {
         }
         files
     }
+}
+
+/// Whether the name of `file` says that it is a script.
+pub(super) fn has_script_ending(file: &Path) -> bool {
+    file.extension().is_some_and(|own| SCRIPT_ENDINGS.iter().any(|ending| own == *ending))
+}
+
+/// Whether `command` only starts a program in Python or JavaScript that reads its input. A shell script
+/// or a further command might first check the project's files.
+fn begins_with_its_event(command: &str, scripts: &[(PathBuf, String)]) -> bool {
+    let reads_input = |text: &str| SIGNS_OF_INPUT.iter().any(|sign| text.contains(sign));
+    let Some((first, first_text)) = scripts.first() else { return false };
+    if !is_python(first, first_text) && !is_javascript(first)
+        || !scripts.iter().any(|(_, text)| reads_input(text))
+    {
+        return false;
+    }
+    let parsed = ShellScript::parse(command);
+    let changes_folder =
+        |words: &&Vec<String>| words.first().is_some_and(|program| program == "cd");
+    parsed.is_parsed && parsed.commands.iter().filter(|words| !changes_folder(words)).count() == 1
 }
 
 /// Returns a hook's command with the folder of its skill or plugin in the place of their variables.

@@ -125,8 +125,8 @@ pub struct Workspace {
     hook_code: Mutex<Vec<PathPattern>>,
     /// The subfolders off the way to the starting one whose hooks the user has trusted.
     other_folders_with_hooks: Mutex<std::collections::BTreeSet<PathBuf>>,
-    /// The hooks that are kept from some of the project's Python.
-    isolated_hooks: Mutex<Vec<(Arc<crate::hooks::Hook>, python_environments::PythonIsolation)>>,
+    /// The hooks that are kept from some of the project's code.
+    isolated_hooks: Mutex<Vec<(Arc<crate::hooks::Hook>, hook_code::HookIsolation)>>,
     /// The folders of the user's own skills, whose scripts commands may run.
     skill_folders: Mutex<Vec<PathBuf>>,
     /// The paths in `sandbox.write` that do not exist, and so grant nothing.

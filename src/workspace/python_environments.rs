@@ -11,7 +11,7 @@ use std::{
 
 use super::{
     Workspace,
-    hook_code::HookCode,
+    hook_code::{HookCode, HookIsolation},
     python_imports::{MODULE_GLOBS, PythonImports, globs_in, is_python, python_imported_by},
     resolve,
     search_paths::folders_assigned_to,
@@ -31,17 +31,6 @@ const PLAIN_PROGRAMS: &str = ": [ awk basename cat cd cut date dirname echo exit
 
 /// The files from which uv takes the path of an interpreter.
 const VERSION_FILES: [&str; 2] = [".python-version", ".python-versions"];
-
-/// What of the project's Python is kept from one hook.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct PythonIsolation {
-    /// Whether it needs nothing of the project's, and so does not get its `PYTHONPATH`.
-    pub is_self_contained: bool,
-    /// The packages, or the files that put the project's sources on the path, that it cannot read.
-    pub hidden: Vec<PathBuf>,
-    /// Whether uv runs its script. Building the project for it would run the model's code.
-    pub keeps_uv_from_the_project: bool,
-}
 
 /// A package that is installed as a pointer to a folder of the workspace.
 struct EditableInstall {
@@ -67,8 +56,17 @@ impl Workspace {
         // A tool such as `uv run pytest` is meant to run the project's code.
         let through_uv = if has_python_script { "uv*run *" } else { "uv*run *python*" };
         let runs_uv = may_run_python && runs_uv_as(through_uv, own_command, scripts);
-        let searched_by_uv =
-            if runs_uv { self.folders_above(project, scripts) } else { BTreeSet::new() };
+        let mut searched_by_uv = BTreeSet::new();
+        if runs_uv {
+            let chosen_projects =
+                projects_chosen_for_uv(shell_code_of(own_command, scripts), project);
+            let of_scripts = scripts.iter().filter_map(|(script, _)| script.parent());
+            let chosen = chosen_projects.iter().map(PathBuf::as_path);
+            let innermost = of_scripts.chain(chosen).chain([project, &self.start]);
+            let above = innermost.flat_map(Path::ancestors);
+            searched_by_uv
+                .extend(above.filter(|folder| folder.starts_with(&self.root)).map(PathBuf::from));
+        }
         let mut environments =
             BTreeSet::from_iter(searched_by_uv.iter().map(|at| at.join(".venv")));
         if may_run_python {
@@ -80,14 +78,20 @@ impl Workspace {
         let imports = python_imported_by(command, own_command, project, scripts, editable_folders);
         let search_path = folders_assigned_to("PYTHONPATH", command, project);
         let mut protected = imports.code.clone();
-        let mut isolation = PythonIsolation::default();
+        let mut isolation = HookIsolation::default();
         if environments.is_empty() && search_path.is_empty()
             || imports.path.is_empty() && !has_python_script && !runs_uv && !starts_python()
         {
             return HookCode { protected, isolation };
         }
 
-        isolation.keeps_uv_from_the_project = runs_uv;
+        if runs_uv {
+            // uv then finds no project to build, and none of its settings, but still the user's own.
+            isolation.uv_variables.push(("UV_PROJECT", "/"));
+            if shell_code_of(own_command, scripts).any(|text| text.contains("--project")) {
+                isolation.uv_variables.push(("UV_NO_SYNC", "1"));
+            }
+        }
         for folder in &searched_by_uv {
             protected.extend(VERSION_FILES.map(|name| PathPattern::literal(folder.join(name))));
         }
@@ -97,12 +101,13 @@ impl Workspace {
         }
         let starts_nothing_else = starts_only_plain_programs(own_command, scripts, &imports);
         let is_imported = |install: &EditableInstall| imports.path.contains(&install.folder);
-        // uv gives a script that lists its own dependencies an environment of its own.
-        let has_own_packages = runs_uv && texts().any(|text| text.contains("# /// script"));
-        let needs_only_python =
-            imports.other_names.iter().all(|name| is_in(STANDARD_MODULES, name));
-        if starts_nothing_else && (needs_only_python || has_own_packages && search_path.is_empty())
-        {
+        // uv reads every installed package, unless the script's header lists its own.
+        let needs_no_package = if runs_uv {
+            texts().any(|text| text.contains("# /// script")) && search_path.is_empty()
+        } else {
+            imports.other_names.iter().all(|name| is_in(STANDARD_MODULES, name))
+        };
+        if starts_nothing_else && needs_no_package {
             isolation.is_self_contained = true;
             isolation.hidden = libraries;
             return HookCode { protected, isolation };
@@ -115,13 +120,6 @@ impl Workspace {
             isolation.hidden.extend(unneeded.map(|install| install.pointer));
         }
         HookCode { protected, isolation }
-    }
-
-    /// Returns the folders of the workspace in which a hook may start, and those above its scripts.
-    fn folders_above(&self, project: &Path, scripts: &[(PathBuf, String)]) -> BTreeSet<PathBuf> {
-        let innermost = scripts.iter().filter_map(|(script, _)| script.parent());
-        let above = innermost.chain([project, &*self.start]).flat_map(Path::ancestors);
-        above.filter(|folder| folder.starts_with(&self.root)).map(PathBuf::from).collect()
     }
 
     /// Finds the editable installs in the `lib` folder of an environment.
@@ -161,6 +159,21 @@ impl Workspace {
             .map(PathBuf::from)
             .collect()
     }
+}
+
+/// Returns the folders that `shell_code` gives to uv as its project, or as its working folder.
+fn projects_chosen_for_uv<'a>(
+    shell_code: impl Iterator<Item = &'a str>,
+    project: &Path,
+) -> Vec<PathBuf> {
+    let mut folders = Vec::new();
+    for text in shell_code {
+        for option in ["--project", "--directory"] {
+            let as_assignment = text.replace(&format!("{option} "), &format!("{option}="));
+            folders.extend(folders_assigned_to(option, &as_assignment, project));
+        }
+    }
+    folders
 }
 
 fn is_in(list: &str, word: &str) -> bool {

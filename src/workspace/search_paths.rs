@@ -37,6 +37,13 @@ const BUILT_INTO_NODE: [&str; 20] = [
     "zlib",
 ];
 
+/// The programs, folders and options of Node's through which a package starts a script.
+const WORDS_OF_RUNNERS: &str =
+    "bun bunx node_modules npm npx pnpm ts-node tsx yarn --import --loader --require";
+/// The files that can tell a package manager to run other code.
+const SETTINGS_OF_RUNNERS: [&str; 5] =
+    [".npmrc", ".pnpmfile.cjs", ".yarnrc", ".yarnrc.yml", "bunfig.toml"];
+
 /// Returns the folders, present or not, that `text` assigns to the search path `variable`. A variable
 /// before a path is taken to give `root`.
 pub fn folders_assigned_to(variable: &str, text: &str, root: &Path) -> Vec<PathBuf> {
@@ -113,27 +120,17 @@ impl Workspace {
             Regex::new(&format!(r#"(?m)(?:require\(|import[ (]|(?:^import |^export |\}} ?)[^\n'"]*from )\s*["']{name}["'/]"#))
                 .expect("the pattern is valid")
         });
-        static RUNNER: LazyLock<Regex> = LazyLock::new(|| {
-            let start =
-                r"(?:npx|bunx|pnpm exec|pnpm|yarn)(?: -[^ ]+)* |node_modules/\.bin/|--import[ =]";
-            Regex::new(&format!(r#"(?:{start})([a-z][a-z0-9-]*)"? [^\n;|&]*\.[cm]?[jt]s(?-u:\b)"#))
-                .expect("the pattern is valid")
-        });
         let (mut wanted, mut places) = (Vec::new(), BTreeSet::new());
         for (script, text) in scripts.iter().filter(|(script, _)| is_javascript(script)) {
             let names = IMPORT.captures_iter(text).map(|found| found[1].to_owned());
             wanted.extend(names.map(|name| (script.clone(), name)));
         }
-        let others = scripts.iter().filter(|(script, _)| !is_javascript(script));
-        let texts = others.map(|(_, text)| text.as_str()).chain([command]);
-        // Compiling the pattern would slow every start.
-        for text in
-            texts.filter(|text| ["js", ".ts", ".mts", ".cts"].iter().any(|end| text.contains(end)))
-        {
-            for runner in RUNNER.captures_iter(text) {
-                wanted.push((project.join("package.json"), runner[1].to_owned()));
-                // The command may first change to the folder of its script.
-                wanted.extend(scripts.iter().map(|(script, _)| (script.clone(), runner[1].into())));
+        if is_started_through_a_package(command, scripts) {
+            let of_scripts = scripts.iter().filter_map(|(script, _)| script.parent());
+            let above = of_scripts.chain([project]).flat_map(Path::ancestors);
+            for folder in above.filter(|folder| folder.starts_with(&self.root)) {
+                places.insert(folder.join("node_modules"));
+                places.extend(SETTINGS_OF_RUNNERS.map(|name| folder.join(name)));
             }
         }
         let node_path = folders_assigned_to("NODE_PATH", command, project);
@@ -167,6 +164,21 @@ impl Workspace {
         outermost.dedup_by(|inner, outer| inner.starts_with(outer));
         outermost
     }
+}
+
+/// Whether any of `scripts` is JavaScript, and something other than a bare `node` may start it.
+fn is_started_through_a_package(command: &str, scripts: &[(PathBuf, String)]) -> bool {
+    let mut starting_code = vec![command];
+    for (script, text) in scripts {
+        let first_line = text.lines().next().filter(|line| line.starts_with("#!"));
+        starting_code.extend(if is_javascript(script) { first_line } else { Some(text.as_str()) });
+    }
+    let preloads = starting_code.iter().any(|code| code.contains("node -r "));
+    let mut words = starting_code
+        .into_iter()
+        .flat_map(|code| code.split([' ', '\n', '/', '=', '"', '\'', '(']));
+    scripts.iter().any(|(script, _)| is_javascript(script))
+        && (preloads || words.any(|word| WORDS_OF_RUNNERS.split(' ').any(|known| known == word)))
 }
 
 fn dependencies_in(manifest: &Path) -> impl Iterator<Item = String> + use<> {

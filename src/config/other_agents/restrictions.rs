@@ -79,7 +79,9 @@ impl Config {
             agent.name == MAIN_AGENT || !is_in(&found.withheld_agents, agent.name_for_claude())
         });
         for skill in &mut self.skills.all {
-            if is_in(&found.withheld_skills, &skill.name) {
+            let without_subfolder = skill.project.as_ref().and(skill.name.rsplit(':').next());
+            let is_withheld = |name: &str| is_in(&found.withheld_skills, name);
+            if is_withheld(&skill.name) || without_subfolder.is_some_and(is_withheld) {
                 Arc::make_mut(skill).is_for_model = false;
             }
         }

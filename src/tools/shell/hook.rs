@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     gate::{HookRun, HookShell, Intent, PreparedCall},
+    hooks::HookExit,
     policy::{CommandFacts, SandboxStrength},
     sandbox::Program,
     store,
@@ -20,6 +21,7 @@ use crate::{
 
 /// The code becomes part of one argument of each command.
 const MAX_SET_UP_BYTES: u64 = 16 << 10;
+const SIGNS_OF_A_MISSING_PACKAGE: [&str; 2] = ["ModuleNotFoundError", "No solution found"];
 
 impl ToolContext {
     /// Gives a hook's `program` the variables that only hooks have.
@@ -38,6 +40,23 @@ impl ToolContext {
         if run.hook.trigger.is_guard() && workspace.names_no_python_module(&run.hook) {
             // Otherwise `python -c "import json"` would load a `json.py` that the model has written.
             program.set_variable("PYTHONSAFEPATH", "1");
+        }
+    }
+
+    /// Accounts for what follows from keeping uv away from the project, in how a guard has ended.
+    pub(super) fn allow_for_uv(&self, exit: &mut HookExit) {
+        // Such a line would be taken for the guard's reason.
+        let is_about_the_project = |line: &&str| line.ends_with("used outside of a project");
+        exit.stderr =
+            Vec::from_iter(exit.stderr.lines().filter(|line| !is_about_the_project(line)))
+                .join("\n");
+        if exit.code != 0
+            && SIGNS_OF_A_MISSING_PACKAGE.iter().any(|sign| exit.stderr.contains(sign))
+        {
+            exit.was_hindered = true;
+            self.ask.warn(
+                "a guard lacks a Python package; if it is one of the project's, run `uv sync`",
+            );
         }
     }
 

@@ -37,6 +37,7 @@ pub(super) fn explain(
         if matches!(
             refusal,
             SandboxRefusal::Protected(_)
+                | SandboxRefusal::NewCodeForGuard
                 | SandboxRefusal::Unrecorded(_)
                 | SandboxRefusal::OverLimit(_)
         ) {
@@ -131,6 +132,12 @@ fn describe_refusal(refusal: &SandboxRefusal, paths: &str, first: &str) -> Strin
         SandboxRefusal::NeedsGit => format!("It was kept from changing {paths}: .git needs access git."),
         SandboxRefusal::Protected(what) => format!(
             "It was kept from changing {paths}, which is protected as {what} and needs access host."
+        ),
+        SandboxRefusal::PackagesOfGuard => format!(
+            "It was kept from changing {paths}, which needs the user's approval, since a guard hook loads packages from there."
+        ),
+        SandboxRefusal::NewCodeForGuard => format!(
+            "It was kept from loading {paths}, since a guard runs no code that has changed since weir started. If the change is right, the user can restart weir."
         ),
         SandboxRefusal::OutsideWrite if first.starts_with("/tmp/") => {
             format!("It was kept from changing {paths}, which is the user's; use another name, or $TMPDIR.")

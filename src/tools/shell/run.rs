@@ -54,8 +54,8 @@ pub(super) struct StartedCommand {
     /// The terminal that the model can type into, if there is one.
     pub terminal: Option<Terminal>,
     is_shown_to_user: bool,
-    /// Whether it is a guard for which uv does not install the project's packages.
-    may_lack_packages: bool,
+    /// Whether it is a guard that uv runs without the project.
+    is_run_by_uv: bool,
     /// What it writes to stderr, if that is kept apart from the rest of its output.
     stderr: Option<JoinHandle<String>>,
     pub questions: Arc<CommandQuestions>,
@@ -98,7 +98,7 @@ impl StartedCommand {
             // Python's newer prompt starts with a warning about a terminal that cannot redraw.
             program.set_variable("PYTHON_BASIC_REPL", "1");
         }
-        let isolation = hook.map(|run| context.workspace.python_isolation_of(&run.hook));
+        let isolation = hook.map(|run| context.workspace.isolation_of(&run.hook));
         let isolation = isolation.unwrap_or_default();
         // A project must not steer what has more access than its own hooks, or the user's hooks.
         if command.access <= Access::Write
@@ -139,9 +139,8 @@ impl StartedCommand {
         if let Some(run) = hook {
             context.set_variables_of_hook(&mut program, run);
         }
-        if isolation.keeps_uv_from_the_project {
-            // uv then finds no project to build, and none of its settings, but still the user's own.
-            program.set_variable("UV_PROJECT", "/");
+        for (name, value) in &isolation.uv_variables {
+            program.set_variable(name, value);
         }
         for (name, value) in permit.turn().step.iter().flat_map(|step| &step.variables) {
             program.set_variable(name, value);
@@ -161,6 +160,12 @@ impl StartedCommand {
         sandbox.forward_local_ports(services);
         let CommandStreams { mut streams, source, terminal, for_user } =
             CommandStreams::open(purpose).map_err(cannot_run)?;
+        if isolation.begins_with_its_event
+            && let CommandSandboxing::WithBroker { supervisor, .. } = &sandboxing
+            && let Some(event) = streams.copy_of_stdin().map_err(cannot_run)?
+        {
+            supervisor.watch_start_of_guard(event);
+        }
         let stderr = is_claude_hook.then(|| streams.separate_stderr(MAX_HOOK_STDERR_BYTES));
         let stderr = stderr.transpose().map_err(cannot_run)?;
         let store = permit.turn().session.output_store(context.workspace.storage_budget());
@@ -183,7 +188,7 @@ impl StartedCommand {
             running,
             terminal,
             is_shown_to_user,
-            may_lack_packages: isolation.keeps_uv_from_the_project,
+            is_run_by_uv: !isolation.uv_variables.is_empty(),
             stderr,
             questions,
             follow_up: CommandFollowUp {
@@ -254,14 +259,16 @@ impl StartedCommand {
             let stderr = stderr.ok().and_then(Result::ok).unwrap_or_default();
             let stdout = self.running.shared_output().locked().peek();
             self.running.shared_output().locked().add_text(&stderr);
-            let lacks_a_package = self.may_lack_packages && stderr.contains("ModuleNotFoundError");
-            if lacks_a_package {
-                self.context.ask.warn(
-                    "a guard lacks a Python package, and weir installs none for a guard; run `uv sync`",
-                );
+            let mut exit = HookExit {
+                code,
+                stdout,
+                stderr,
+                was_hindered: self.follow_up.was_refused_something(),
+            };
+            if self.is_run_by_uv {
+                self.context.allow_for_uv(&mut exit);
             }
-            let was_hindered = lacks_a_package || self.follow_up.was_refused_something();
-            hook_exit = Some(HookExit { code, stdout, stderr, was_hindered });
+            hook_exit = Some(exit);
         }
         let taken = self.running.shared_output().locked().take(result_limit);
         let mut output = taken

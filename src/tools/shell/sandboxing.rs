@@ -55,7 +55,7 @@ pub(super) async fn set_up_sandboxing(
         if run.hook.trigger.claude().is_some() {
             lent.extend(permit.turn().session.hook_transcript());
         }
-        hidden = context.workspace.python_isolation_of(&run.hook).hidden;
+        hidden = context.workspace.isolation_of(&run.hook).hidden;
     }
     let terms = CommandRights {
         runs_git,

@@ -75,6 +75,9 @@ impl CommandSupervisor {
         match answer.get() {
             None => Err(self.approval_prompt(&answer, need)),
             Some(true) => Ok(()),
+            Some(false) if matches!(need, NeededApproval::PackageChange { .. }) => {
+                Err(self.refuse(SandboxRefusal::PackagesOfGuard, path))
+            }
             Some(false) => Err(self.refuse(refusal, path)),
         }
     }

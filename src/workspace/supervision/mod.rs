@@ -5,6 +5,7 @@
 //! calls where it can.
 
 mod checks;
+mod guard_start;
 mod protection;
 pub(super) mod reading;
 mod refusal;
@@ -103,6 +104,8 @@ pub struct CommandSupervisor {
     /// does. Those are always rolled back.
     first_states_in_lfs: Option<Mutex<FirstStates>>,
     refusals: Mutex<BTreeMap<SandboxRefusal, BTreeSet<PathBuf>>>,
+    /// The pipe from which the command reads its event, if it is a guard whose start is watched.
+    event_of_guard: OnceLock<std::os::fd::OwnedFd>,
 }
 
 impl CommandSupervisor {
@@ -134,6 +137,7 @@ impl CommandSupervisor {
             declined_folders: Arc::default(),
             first_states: Mutex::default(),
             refusals: Mutex::default(),
+            event_of_guard: OnceLock::new(),
         }
     }
 
@@ -223,6 +227,9 @@ impl CommandSupervisor {
 impl Supervisor for CommandSupervisor {
     fn check_read(&self, file: &FileToRead<'_>) -> Result<Option<RedactedCopy>, NotPerformed> {
         match self.reading.judge(file) {
+            ReadVerdict::Allowed if self.is_new_code_for_guard(file) => {
+                Err(self.refuse(SandboxRefusal::NewCodeForGuard, file.path))
+            }
             ReadVerdict::Allowed => Ok(None),
             ReadVerdict::Replaced(replacement, loss) => {
                 if let Some(refusal) = loss {

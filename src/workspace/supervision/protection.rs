@@ -129,7 +129,12 @@ impl WriteProtection {
 
     /// Whether a glob protects `path`, which the folders above it do not show.
     pub fn is_protected_by_glob(&self, path: &Path) -> bool {
-        self.is_denied(path) || self.hook_code.contains(path)
+        self.is_denied(path) || self.is_code_of_hooks(path)
+    }
+
+    /// Whether `path` is protected because a hook runs it or could load it.
+    pub fn is_code_of_hooks(&self, path: &Path) -> bool {
+        self.hook_code.contains(path)
     }
 
     /// Whether `path` is or is inside a git folder.

@@ -44,6 +44,8 @@ pub enum SandboxRefusal {
     OtherProcess,
     /// It tried to open a device.
     Device,
+    /// It is a guard, and tried to load code that has changed since weir started.
+    NewCodeForGuard,
 
     // Changes.
     /// It tried to change a file, and `write` access was not approved.
@@ -52,6 +54,8 @@ pub enum SandboxRefusal {
     NeedsGit,
     /// It tried to change a protected path. The text says why the path is protected.
     Protected(&'static str),
+    /// It tried to change packages that a guard loads, and that was not approved.
+    PackagesOfGuard,
     /// It tried to change a file outside the workspace.
     OutsideWrite,
     /// It tried to add to one of the user's caches. Later commands get a private one.

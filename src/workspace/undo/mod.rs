@@ -68,7 +68,7 @@ pub struct Checkpoints {
     workspace: Arc<Workspace>,
     dirs: Dirs,
     folder: PathBuf,
-    began: std::time::SystemTime,
+    pub(super) began: std::time::SystemTime,
     /// The header of a turn that has begun but has no record yet. It has its own lock, because a
     /// long copy can keep `recording` locked.
     next_turn: Mutex<Option<RecordHeader>>,
