@@ -130,7 +130,7 @@ fn the_frame_keeps_the_conversations_net_changes_in_view() {
         ["echo one > a.txt", "echo two > a.txt", many].map(|line| [shell(line), say("Done.")]);
     let world = World::lived_in(steps.into_iter().flatten());
     let mut terminal = world.repl(QUIET);
-    terminal.send("go").wait_for("╭─ a.txt +1 · /diff all ─");
+    terminal.send("go").wait_for("─ a.txt +1 · /diff all ─╮");
     terminal.send("again").wait_for_turns(2);
     terminal.send("more").wait_for("a-long-name-2 +1 · 7 more files +7 · /diff all");
     terminal.send("/undo");
@@ -138,5 +138,12 @@ fn the_frame_keeps_the_conversations_net_changes_in_view() {
     terminal.send("/clear");
     terminal.wait("no files", |terminal| !terminal.screen().contains("/diff all ─"));
     terminal.send("!mv a.txt b.txt; mkdir __pycache__; touch __pycache__/a");
-    terminal.wait_for("╭─ b.txt renamed · /diff all ─");
+    terminal.wait_for("─ b.txt renamed · /diff all ─╮");
+}
+
+#[test]
+fn a_command_that_a_hook_stops_reads_as_not_run() {
+    let hooks = crate::claude_hooks::one_hook("PreToolUse", "Bash", "echo Not that. >&2; exit 2");
+    let world = crate::claude_hooks::with_hooks(hooks, [shell("touch a")]);
+    world.repl(QUIET).send("go").wait_for("⊘ Did not run touch a");
 }

@@ -80,12 +80,13 @@ fn sentence(call: &CallView, subject: String, note: Option<String>) -> Report {
     let has_run = note.as_deref().is_some_and(|note| {
         ["exit code", "timed out", "stopped while"].iter().any(|start| note.starts_with(start))
     });
+    let is_vetoed = note.as_deref().is_some_and(|note| note.starts_with("a hook said no"));
     let (tone, mark, verb) = match call.outcome {
         Outcome::Ok => (Tone::Good, "✓ ", done),
         Outcome::Failed if has_run => (Tone::Bad, "✗ ", done),
         Outcome::Failed => (Tone::Bad, "✗ ", format!("Could not {plain}")),
         // A command may have been stopped only when it tried to make a change.
-        _ if has_run || !call.excerpt.is_empty() && call.tool == "run_shell" => {
+        _ if has_run || !call.excerpt.is_empty() && call.tool == "run_shell" && !is_vetoed => {
             (Tone::Warn, "⊘ ", "Stopped".into())
         }
         _ => (Tone::Warn, "⊘ ", format!("Did not {plain}")),

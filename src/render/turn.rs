@@ -145,8 +145,11 @@ fn changes(receipt: &Receipt) -> Report {
     let mut report = Report::default();
     if !files.is_empty() {
         let listed = text::short_list(&files);
-        let words = listed.split_inclusive([' ', ',']).map(|word| (tone_of_count(word), word));
-        report = report.line([(Tone::Faint, "changed: ")].into_iter().chain(words));
+        // A piece that ended in a space would be laid out as a column.
+        let words = listed.split(' ').enumerate().map(|(index, word)| {
+            (tone_of_count(word), if index == 0 { word.into() } else { format!(" {word}") })
+        });
+        report = report.line([(Tone::Faint, "changed: ".into())].into_iter().chain(words));
     }
     for change in &in_git {
         report = report.line([(Tone::Faint, "git: "), (Tone::Plain, change)]);
@@ -159,7 +162,7 @@ fn changes(receipt: &Receipt) -> Report {
 
 /// Returns the tone for a count of added or removed lines, and the plain one for any other word.
 fn tone_of_count(word: &str) -> Tone {
-    match word.trim_end_matches([' ', ',']).split_at_checked(1) {
+    match word.trim_end_matches(',').split_at_checked(1) {
         Some((_, lines)) if !lines.parse().is_ok_and(|lines: usize| lines > 0) => Tone::Plain,
         Some(("+", _)) => Tone::Good,
         Some(("-", _)) => Tone::Bad,

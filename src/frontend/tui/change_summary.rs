@@ -65,7 +65,9 @@ impl<'a> ChangeSummary<'a> {
         let (first, others) = self.files.split_at(named);
         let mut pieces = vec![piece(" ", style::PLAIN)];
         for file in first {
-            pieces.push(escaped(piece(name_of(file), style::FAINT)));
+            let namesakes = first.iter().filter(|other| name_of(other) == name_of(file)).count();
+            let name = if namesakes > 1 { &file.path } else { name_of(file) };
+            pieces.push(escaped(piece(name, style::FAINT)));
             let note = file.notes.first().and_then(|note| note.split(' ').next());
             match note.filter(|word| ["deleted", "renamed"].contains(word)) {
                 Some(word) => pieces.push(piece(format!(" {word}"), style::FAINT.italic())),

@@ -62,7 +62,7 @@ pub fn framed(
         content.between(piece(left, border), inner, piece(right, border))
     };
     let mut upper = changes.label(inner.saturating_sub(FRAME_COLUMNS));
-    upper.push(piece("─".repeat(inner.saturating_sub(width(&upper))), border));
+    upper.insert(0, piece("─".repeat(inner.saturating_sub(width(&upper))), border));
     let mut rows = vec![edge(Paragraph::new(upper).row(inner), "╭─", "─╮")];
     rows.extend(input.rows.into_iter().map(|row| edge(row, "│ ", " │")));
     rows.push(edge(Paragraph::new(labels).row(inner), "╰─", "─╯"));
