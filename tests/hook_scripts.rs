@@ -544,3 +544,13 @@ sys.exit(2 * any('TODO' in open(file).read() for file in glob.glob('src/*')))";
     assert!(world.has("built") && !world.has("deployed"));
     assert_lacks(run.stderr, "kept from");
 }
+
+#[test]
+fn a_guard_can_have_another_program_read_new_code_before_its_event() {
+    let guard =
+        "import subprocess, sys\nsubprocess.run(['cat', 'src/a.py'], check=True)\nsys.stdin.read()";
+    let steps = ["echo new > src/a.py", "touch built"].map(shell);
+    let world = with_hooks(one_hook("PreToolUse", "Bash", "python3 tools/g.py"), steps);
+    world.write("tools/g.py", guard).write("src/a.py", "").run(QUIET).exits(0);
+    assert!(world.has("built"));
+}

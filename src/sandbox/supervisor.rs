@@ -78,6 +78,8 @@ pub struct FileToRead<'a> {
     pub size: u64,
     /// The file itself, if it is already open.
     pub opened: Option<&'a File>,
+    /// The id of the thread that asks for it, if that is known.
+    pub reader: Option<u32>,
 }
 
 impl FileToRead<'_> {

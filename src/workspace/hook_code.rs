@@ -31,8 +31,18 @@ const LAUNCHERS: [&str; 18] = [
 
 const SCRIPT_ENDINGS: [&str; 14] =
     ["bash", "cjs", "cts", "js", "jsx", "mjs", "mts", "php", "pl", "py", "rb", "sh", "ts", "tsx"];
-/// The words that show that a script reads its input.
-const SIGNS_OF_INPUT: [&str; 3] = ["stdin", "readFileSync(0", "open(0"];
+/// The words that show that a script reads its input, without their spaces.
+const SIGNS_OF_INPUT: [&str; 9] = [
+    "/dev/stdin",
+    "Bun.stdin",
+    "Deno.stdin",
+    "Sync(0,",
+    "Sync(0)",
+    "importstdin",
+    "open(0",
+    "process.stdin",
+    "sys.stdin",
+];
 
 /// What keeps the model from changing what one hook does.
 pub(super) struct HookCode {
@@ -263,12 +273,17 @@ impl Workspace {
             if word.contains(' ') && word.len() < command.len() {
                 files.extend(self.files_named_by(&word, project));
             }
-            let name = word.rsplit('/').next().unwrap_or_default();
-            let without_version = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-            follows_a_launcher = LAUNCHERS.contains(&name) || LAUNCHERS.contains(&without_version);
+            follows_a_launcher = is_launcher(&word);
         }
         files
     }
+}
+
+/// Whether `word` is the name or the path of one of the [`LAUNCHERS`].
+pub(super) fn is_launcher(word: &str) -> bool {
+    let name = word.rsplit('/').next().unwrap_or_default();
+    let without_version = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    LAUNCHERS.contains(&name) || LAUNCHERS.contains(&without_version)
 }
 
 /// Whether the name of `file` says that it is a script.
@@ -279,8 +294,16 @@ pub(super) fn has_script_ending(file: &Path) -> bool {
 /// Whether `command` only starts a program in Python or JavaScript that reads its input. A shell script
 /// or a further command might first check the project's files.
 fn begins_with_its_event(command: &str, scripts: &[(PathBuf, String)]) -> bool {
-    let reads_input = |text: &str| SIGNS_OF_INPUT.iter().any(|sign| text.contains(sign));
-    let Some((first, first_text)) = scripts.first() else { return false };
+    let reads_input = |text: &str| {
+        let text = text.replace(char::is_whitespace, "");
+        SIGNS_OF_INPUT.iter().any(|sign| text.contains(sign))
+    };
+    let is_runner = |script: &Path| script.parent().is_some_and(|folder| folder.ends_with(".bin"));
+    let Some((first, first_text)) =
+        scripts.iter().find(|(script, _)| !is_runner(script) && script.exists())
+    else {
+        return false;
+    };
     if !is_python(first, first_text) && !is_javascript(first)
         || !scripts.iter().any(|(_, text)| reads_input(text))
     {

@@ -258,5 +258,5 @@ pub fn has_protected_name(name: &OsStr) -> bool {
 /// Describes a file that is not open, for the checks that decide whether it may be read.
 pub fn describe_file<'a>(path: &'a Path, metadata: &Metadata) -> FileToRead<'a> {
     let (mode, owner, size) = (metadata.mode(), metadata.uid(), metadata.len());
-    FileToRead { path, requested_name: None, mode, owner, size, opened: None }
+    FileToRead { path, requested_name: None, mode, owner, size, opened: None, reader: None }
 }

@@ -137,7 +137,7 @@ fn describe_refusal(refusal: &SandboxRefusal, paths: &str, first: &str) -> Strin
             "It was kept from changing {paths}, which needs the user's approval, since a guard hook loads packages from there."
         ),
         SandboxRefusal::NewCodeForGuard => format!(
-            "It was kept from loading {paths}, since a guard runs no code that has changed since weir started. If the change is right, the user can restart weir."
+            "It was kept from loading {paths} as part of a guard hook, because that has changed since weir started. After a restart it would run in the guard, so the user should look at it first."
         ),
         SandboxRefusal::OutsideWrite if first.starts_with("/tmp/") => {
             format!("It was kept from changing {paths}, which is the user's; use another name, or $TMPDIR.")

@@ -2,7 +2,7 @@
 //!
 //! Files that the model must be free to edit, such as `package.json` and `tsconfig.json`, can send an
 //! import anywhere, so reading the guard's scripts cannot find all its code. But a guard does not know
-//! what to inspect until it has read its event. Any code that it opens before that, it is loading.
+//! what to inspect until it has read its event. Any code that its interpreter opens before that, it is loading.
 
 use std::{
     os::{fd::OwnedFd, unix::fs::MetadataExt},
@@ -12,7 +12,10 @@ use std::{
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::CommandSupervisor;
-use crate::{sandbox::FileToRead, workspace::hook_code::has_script_ending};
+use crate::{
+    sandbox::FileToRead,
+    workspace::hook_code::{has_script_ending, is_launcher},
+};
 
 /// The endings of compiled modules, and of the files that Python runs at its start.
 const OTHER_CODE_ENDINGS: [&str; 5] = ["node", "pth", "pyc", "so", "wasm"];
@@ -38,6 +41,7 @@ impl CommandSupervisor {
             && !self.protection.is_code_of_hooks(file.path)
             && !is_used_up(event)
             && self.has_changed_since_weir_started(file)
+            && file.reader.is_none_or(may_be_interpreter)
     }
 
     /// It goes by the time of the last change to the inode, which no command can set.
@@ -46,6 +50,12 @@ impl CommandSupervisor {
         let since_epoch = Duration::new(metadata.ctime() as u64, metadata.ctime_nsec() as u32);
         UNIX_EPOCH + since_epoch >= self.checkpoints.began
     }
+}
+
+/// Whether a thread may run what it reads. A program such as git only looks at it.
+fn may_be_interpreter(thread: u32) -> bool {
+    let program = std::fs::read_link(format!("/proc/{thread}/exe"));
+    program.ok().is_none_or(|program| is_launcher(&program.to_string_lossy()))
 }
 
 /// Whether everything has been written to a pipe, and read from it.

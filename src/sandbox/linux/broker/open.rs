@@ -110,7 +110,7 @@ impl Broker {
         if !is_same_file(&fstat(&file)?, &found) {
             return Ok(None);
         }
-        Ok(Some(match self.check_read(&entry, path, Some(&file))? {
+        Ok(Some(match self.check_read(caller, &entry, path, Some(&file))? {
             Some(replacement) => replacement.open()?,
             None => file.into(),
         }))
@@ -155,7 +155,7 @@ impl Broker {
             }
             FileType::Directory => {
                 let folder = open_entry(&entry, flags, 0)?;
-                self.check_read(&entry, path, None)?;
+                self.check_read(caller, &entry, path, None)?;
                 folder
             }
             _ if flags.contains(OFlags::DIRECTORY) => return Err(Errno::NOTDIR.into()),
@@ -165,7 +165,7 @@ impl Broker {
                 if flags.intersects(WRITING) {
                     self.path_to_change(&entry)?;
                 }
-                match (self.check_read(&entry, path, None)?, flags.intersects(WRITING)) {
+                match (self.check_read(caller, &entry, path, None)?, flags.intersects(WRITING)) {
                     (None, true) => return self.open_to_write(caller, &entry, flags, mode),
                     (None, false) => open_entry(&entry, flags - OFlags::CREATE, 0)?,
                     (Some(_), true) => return Err(Errno::ACCESS.into()),
@@ -227,7 +227,7 @@ impl Broker {
             FileType::RegularFile => {
                 let file =
                     File::open(link_to(&pinned)).or_else(|_| pinned.try_clone().map(File::from))?;
-                if self.check_read_at(&last_path, found, None, Some(&file))?.is_some() {
+                if self.check_read_at(&last_path, found, None, Some(&file), None)?.is_some() {
                     return Err(Errno::ACCESS.into());
                 }
             }

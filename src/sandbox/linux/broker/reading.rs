@@ -39,6 +39,7 @@ impl Broker {
     /// of the real file.
     pub(super) fn check_read(
         &self,
+        caller: &CallingThread<'_>,
         entry: &ResolvedEntry,
         asked: &PathArgument,
         opened: Option<&File>,
@@ -46,7 +47,13 @@ impl Broker {
         let found = entry.found.ok_or(Errno::NOENT)?;
         if !self.is_in_procfs(&found) {
             let name_as_asked = Path::new(OsStr::from_bytes(&asked.text)).file_name();
-            return self.check_read_at(entry.path()?, &found, name_as_asked, opened);
+            return self.check_read_at(
+                entry.path()?,
+                &found,
+                name_as_asked,
+                opened,
+                Some(caller.thread),
+            );
         }
         // Tools read about process 1 to learn whether they are in a container. With namespaces,
         // that is weir's init process.
@@ -64,6 +71,7 @@ impl Broker {
         found: &Stat,
         name_as_asked: Option<&OsStr>,
         opened: Option<&File>,
+        reader: Option<u32>,
     ) -> Result<Option<RedactedCopy>, NotPerformed> {
         if RESOLVER_FILE.as_ref().is_some_and(|file| file.as_os_str() == path.as_os_str()) {
             return Ok(Some(RedactedCopy::Text(self.router.resolver_settings())));
@@ -85,6 +93,7 @@ impl Broker {
             owner,
             size,
             opened,
+            reader,
         })
     }
 
@@ -130,7 +139,7 @@ impl Broker {
         if entry.kind() != Some(FileType::RegularFile) || !has_execute_bit {
             return Ok(None);
         }
-        self.check_read(&entry, path, None)?;
+        self.check_read(caller, &entry, path, None)?;
         if !self.areas.is_executable(entry.path()?) {
             self.supervisor.report_blocked(BlockedAction::NotYetExecutable(entry.path()?));
             return Err(Errno::ACCESS.into());
@@ -154,7 +163,7 @@ impl Broker {
                     let found = rustix::fs::fstat(&pinned)?;
                     let is_folder = FileType::from_raw_mode(found.st_mode).is_dir();
                     if is_folder && !self.is_in_procfs(&found) {
-                        self.check_read_at(entry.path()?, &found, None, None)?;
+                        self.check_read_at(entry.path()?, &found, None, None, None)?;
                     }
                     Ok(pinned)
                 }
