@@ -302,7 +302,9 @@ impl ProjectConfig {
         if !settings.is_empty() || !guidance.is_empty() || !plugins.is_empty() {
             parts.extend([&**settings, guidance, plugins]);
         }
-        parts.extend(Some(&*subfolder).filter(|subfolder| !subfolder.is_empty()));
+        if !self.is_of_root() {
+            parts.push(&subfolder);
+        }
         text::digest(parts.join(" "))
     }
 
@@ -312,7 +314,7 @@ impl ProjectConfig {
         config: &mut Config,
         trusted: &[ProjectDigests],
     ) -> Option<Self> {
-        if self.subfolder.as_os_str().is_empty() {
+        if self.is_of_root() {
             config.not_used.extend_from_slice(&self.not_used);
         } else {
             let subfolder = self.subfolder.display();

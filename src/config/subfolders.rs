@@ -43,6 +43,11 @@ impl ProjectConfig {
             .any(|name| folder.join(name).is_dir())
     }
 
+    /// Whether it is the config of the workspace's root.
+    pub fn is_of_root(&self) -> bool {
+        self.subfolder.as_os_str().is_empty()
+    }
+
     /// Returns the files that it was read from, as paths from the root.
     pub fn shown_files(&self) -> Vec<String> {
         self.files.iter().map(|name| self.subfolder.join(name).display().to_string()).collect()

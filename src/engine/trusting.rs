@@ -11,8 +11,11 @@ impl Project {
             return Ok(false);
         }
         let (source, dirs) = (self.engine.config().source.clone(), &self.engine.dirs);
-        let is_first_time = trust::load(&self.workspace, dirs)?.subfolders().next().is_none();
         let (_, untrusted) = read_config(source.clone(), &self.workspace, dirs)?;
+        if untrusted.is_empty() {
+            return Ok(false);
+        }
+        let is_first_time = trust::load(&self.workspace, dirs)?.subfolders().next().is_none();
         let mut has_trusted_any = false;
         for project in untrusted.into_iter().flatten() {
             has_trusted_any |= self.ask_about(&project).await?;
@@ -29,7 +32,7 @@ impl Project {
     }
 
     async fn ask_about(&self, project: &ProjectConfig) -> Result<bool> {
-        let (root, is_root) = (self.workspace.root(), project.subfolder.as_os_str().is_empty());
+        let (root, is_root) = (self.workspace.root(), project.is_of_root());
         let owner = if is_root { "repository" } else { "subfolder" };
         let because = format!("this {owner} has a config of its own, which is new or has changed");
         let question = trust::question(project, Some(root.display().to_string()), &because);

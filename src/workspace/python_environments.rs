@@ -60,12 +60,8 @@ impl Workspace {
         if runs_uv {
             let chosen_projects =
                 projects_chosen_for_uv(shell_code_of(own_command, scripts), project);
-            let of_scripts = scripts.iter().filter_map(|(script, _)| script.parent());
             let chosen = chosen_projects.iter().map(PathBuf::as_path);
-            let innermost = of_scripts.chain(chosen).chain([project, &self.start]);
-            let above = innermost.flat_map(Path::ancestors);
-            searched_by_uv
-                .extend(above.filter(|folder| folder.starts_with(&self.root)).map(PathBuf::from));
+            searched_by_uv = self.folders_above(scripts, chosen.chain([project, &self.start]));
         }
         let mut environments =
             BTreeSet::from_iter(searched_by_uv.iter().map(|at| at.join(".venv")));

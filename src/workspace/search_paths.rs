@@ -63,6 +63,18 @@ pub fn folders_assigned_to(variable: &str, text: &str, root: &Path) -> Vec<PathB
 }
 
 impl Workspace {
+    /// Returns the folders of the workspace in which a program that searches upwards would look, from
+    /// the folder of any of `scripts` or from one of `others`.
+    pub(super) fn folders_above<'a>(
+        &self,
+        scripts: &'a [(PathBuf, String)],
+        others: impl IntoIterator<Item = &'a Path>,
+    ) -> BTreeSet<PathBuf> {
+        let of_scripts = scripts.iter().filter_map(|(script, _)| script.parent());
+        let above = of_scripts.chain(others).flat_map(Path::ancestors);
+        above.filter(|folder| folder.starts_with(&self.root)).map(PathBuf::from).collect()
+    }
+
     /// Returns the folders of the workspace that are on the `PATH`.
     pub(super) fn own_folders_on_the_path(&self) -> Vec<PathBuf> {
         let distrusted = sandbox::SearchPath::of_user().distrusted.into_iter();
@@ -126,9 +138,7 @@ impl Workspace {
             wanted.extend(names.map(|name| (script.clone(), name)));
         }
         if is_started_through_a_package(command, scripts) {
-            let of_scripts = scripts.iter().filter_map(|(script, _)| script.parent());
-            let above = of_scripts.chain([project]).flat_map(Path::ancestors);
-            for folder in above.filter(|folder| folder.starts_with(&self.root)) {
+            for folder in self.folders_above(scripts, [project]) {
                 places.insert(folder.join("node_modules"));
                 places.extend(SETTINGS_OF_RUNNERS.map(|name| folder.join(name)));
             }
